@@ -1,0 +1,7 @@
+"""What only the ROS node needs."""
+
+from fbocc_core.config.group import Group
+
+
+class NodeConfig(Group):
+    pass

@@ -1,0 +1,7 @@
+"""The training recipe."""
+
+from fbocc_core.config.group import Group
+
+
+class TrainingConfig(Group):
+    pass

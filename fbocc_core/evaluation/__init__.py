@@ -1,0 +1,1 @@
+"""Scoring predicted grids against labels."""

@@ -1,0 +1,1 @@
+"""What the lidars measured: ray casting, evidence, ground and costmap."""

@@ -1,0 +1,1 @@
+"""A procedural street simulator with exact labels."""
