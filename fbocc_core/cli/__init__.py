@@ -1,0 +1,44 @@
+"""The `fbocc` command. Each module here imports the heavy libraries only once its command runs."""
+
+import importlib
+import logging
+import sys
+
+import typer
+
+from fbocc_core.errors import InputError
+
+COMMANDS = ("demo", "run", "convert", "simulate", "train", "eval")
+EXTRA_OF_MODULE = {
+    "embreex": "sim",
+    "huggingface_hub": "train",
+    "lightning": "train",
+    "tensorboard": "train",
+}
+
+app = typer.Typer(
+    help="Cameras and lidar to a 3D semantic occupancy grid and a costmap.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _name in COMMANDS:
+    app.command(_name)(importlib.import_module(f"{__name__}.{_name.replace('-', '_')}").command)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        app()
+    except (InputError, OSError) as error:
+        _refuse(str(error))
+    except ModuleNotFoundError as error:
+        if not (extra := EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])):
+            raise
+        _refuse(f"This needs the '{extra}' extra. In the project's folder, run: pip install '.[{extra}]'")
+
+
+def _refuse(message: str) -> None:
+    typer.echo(f"Error: {message}", err=True)
+    sys.exit(2)
