@@ -1,0 +1,1 @@
+../fbocc_core/sources/Voxels.msg
