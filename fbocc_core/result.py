@@ -15,6 +15,8 @@ class Scan:
     points: np.ndarray  # float32 (n, 3), including those outside the grid
     intensity: np.ndarray | None = None
     labels: np.ndarray | None = None
+    name: str = ""  # the lidar's frame id
+    rotation: np.ndarray = field(default_factory=lambda: np.eye(3))  # ego_from_lidar's
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,139 @@
+"""What the lidars have measured so far, as free, occupied and unknown voxels.
+
+The present scans are cast in the ego grid itself, so they are exact. Earlier ones are kept in the world
+frame and resampled afresh each frame: hits as points, and free space in a volume that scrolls by whole cells.
+"""
+
+import math
+
+import numpy as np
+
+from fbocc_core.classes import STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
+from fbocc_core.config import Config
+from fbocc_core.geometry.grid import Grid
+from fbocc_core.geometry.poses import transform
+from fbocc_core.mapping.kernel import apply, kernel
+from fbocc_core.mapping.memory import PointMemory
+from fbocc_core.mapping.rays import cast_rays, merge_rays
+from fbocc_core.mapping.scrolling import scroll
+from fbocc_core.mapping.sight import Sight, View
+from fbocc_core.result import Measurement, Scan
+
+_TICK_NS = 100_000_000  # free space ages in these steps
+_HIT, _RECALLED = 2, 3  # marks beside cast_rays' 1
+_FRACTION = 20  # bits after the point in the resampler's integer coordinates
+
+
+class Evidence:
+    def __init__(self, grid: Grid, config: Config) -> None:
+        self.grid = grid
+        self._lifetime = math.ceil(config.mapping.free_memory * 1e9 / _TICK_NS)
+        self._sight, self._hits = Sight(), PointMemory()
+        self._marks = np.zeros(grid.shape, np.uint8)
+        # Wide enough for the grid at any heading, and tall enough for a moderate tilt.
+        side = math.ceil(math.hypot(*grid.shape[:2])) + 2
+        self._ticks_left = np.zeros((side, side, 2 * grid.shape[2]), np.uint8)
+        self._spare = np.empty_like(self._ticks_left)
+        self._corner = np.zeros(3, np.int64)  # of that volume, in voxels from the world's origin
+        self._stamp_ns: int | None = None
+
+    def update(
+        self,
+        scans: tuple[Scan, ...],
+        world_from_ego: np.ndarray,
+        stamp_ns: int,
+        views: tuple[View, ...] | None = None,
+    ) -> Measurement:
+        """Add a frame's scans, if any. `views` are theirs, for a caller that has made them already."""
+        before = stamp_ns if self._stamp_ns is None else min(self._stamp_ns, stamp_ns)
+        self._stamp_ns = stamp_ns
+        hits = self._cast(scans)
+        views = self._sight.views(scans) if views is None else views
+        self._recall(hits, views, world_from_ego, (stamp_ns - before) / 1e9)
+        cell_from_voxel = self._follow(world_from_ego)
+        _age(self._ticks_left.reshape(-1), min(stamp_ns // _TICK_NS - before // _TICK_NS, 255))
+        state = _exchange(self._marks, self._ticks_left, cell_from_voxel, self._lifetime)
+        return Measurement(self.grid, scans, state)
+
+    def _cast(self, scans: tuple[Scan, ...]) -> np.ndarray:
+        """Mark what the scans cross and hit. Returns one point for each hit voxel."""
+        self._marks.fill(0)
+        ends = [np.zeros((0, 3), np.float32)]
+        for scan in scans:
+            inside, leaving = merge_rays(self.grid, scan.origin, scan.points)
+            rays = scan.points.take(np.concatenate([inside, leaving]), axis=0)
+            cast_rays(self.grid, scan.origin, rays, self._marks)
+            ends.append(rays[: len(inside)])
+        return np.concatenate(ends)
+
+    def _recall(self, hits: np.ndarray, views: tuple[View, ...], pose: np.ndarray, seconds: float) -> None:
+        recalled = self._hits.recall(np.linalg.inv(pose))
+        keep = self._hits.review(recalled, views, seconds)
+        _mark(hits, recalled, keep, np.array(self.grid.origin, float), self.grid.voxel_size, self._marks)
+        self._hits.renew(keep, hits, pose)
+
+    def _follow(self, world_from_ego: np.ndarray) -> np.ndarray:
+        """Centre the volume on the grid. Returns the map from a voxel's index to its place in the volume."""
+        size, origin = self.grid.voxel_size, np.array(self.grid.origin, float)
+        centre = transform(world_from_ego, origin + self.grid.extent / 2)
+        corner = np.floor(centre / size).astype(np.int64) - np.array(self._ticks_left.shape) // 2
+        if (corner != self._corner).any():
+            scroll(self._ticks_left, corner - self._corner, self._spare, 0)
+            self._ticks_left, self._spare, self._corner = self._spare, self._ticks_left, corner
+        cell_from_voxel = np.array(world_from_ego, float)
+        cell_from_voxel[:3, 3] = transform(world_from_ego, origin + size / 2) / size - corner
+        return cell_from_voxel
+
+
+@kernel
+def _mark(
+    hits: np.ndarray, recalled: np.ndarray, keep: np.ndarray, corner: np.ndarray, size: float, marks: np.ndarray
+) -> None:
+    """Mark both kinds of point, and stop keeping those that a new hit replaces or that are left behind."""
+    nx, ny, nz = marks.shape
+    for i in range(len(hits)):
+        x, y, z = hits[i, 0] - corner[0], hits[i, 1] - corner[1], hits[i, 2] - corner[2]
+        marks[int(x / size), int(y / size), int(z / size)] = _HIT
+    for i in range(len(recalled)):
+        x = (recalled[i, 0] - corner[0]) / size
+        y = (recalled[i, 1] - corner[1]) / size
+        z = (recalled[i, 2] - corner[2]) / size
+        if not (0 <= x < nx and 0 <= y < ny and 0 <= z < nz) or marks[int(x), int(y), int(z)] == _HIT:
+            keep[i] = False
+        elif keep[i]:
+            marks[int(x), int(y), int(z)] = _RECALLED
+
+
+@kernel
+def _age(ticks_left: np.ndarray, ticks: int) -> None:
+    step = np.uint8(ticks)
+    for i in range(len(ticks_left)):
+        ticks_left[i] = max(ticks_left[i], step) - step
+
+
+@kernel
+def _exchange(marks: np.ndarray, volume: np.ndarray, cell_from_voxel: np.ndarray, lifetime: int) -> np.ndarray:
+    """Write the marked voxels into the volume, and read the others from it."""
+    nx, ny, nz = marks.shape
+    sx, sy, sz = volume.shape
+    state, ticks_left, flat = np.empty(marks.size, np.uint8), volume.reshape(-1), marks.reshape(-1)
+    scale = 1 << _FRACTION
+    ux, uy, uz = [int(cell_from_voxel[axis, 2] * scale) for axis in range(3)]
+    state_of = np.array([STATE_UNKNOWN, STATE_FREE, STATE_OCCUPIED, STATE_OCCUPIED], np.uint8)
+    for i in range(nx):
+        for j in range(ny):
+            a, b, c = apply(cell_from_voxel, i, j, 0)
+            x, y, z = int(a * scale), int(b * scale), int(c * scale)
+            for k in range(nz):
+                voxel = np.uint64((i * ny + j) * nz + k)
+                mark = flat[voxel]
+                cx, cy, cz = x >> _FRACTION, y >> _FRACTION, z >> _FRACTION
+                x, y, z = x + ux, y + uy, z + uz
+                if 0 <= cx < sx and 0 <= cy < sy and 0 <= cz < sz:
+                    cell = np.uint64((cx * sy + cy) * sz + cz)
+                    if mark:
+                        ticks_left[cell] = lifetime if mark == 1 else 0
+                    else:
+                        mark = np.uint8(ticks_left[cell] > 0)
+                state[voxel] = state_of[mark]
+    return state.reshape(marks.shape)

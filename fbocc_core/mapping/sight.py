@@ -1,0 +1,134 @@
+"""Whether a lidar would have seen a remembered point again, had it still been there.
+
+Crossing a point's voxel proves little: rays graze the ground and pass beside poles, and the sky returns
+none at all. So each point is compared with the returns just above and below it, as the lidar sees them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fbocc_core.mapping.kernel import apply, inlined, kernel
+from fbocc_core.result import Scan
+
+# Verdicts, by rising strength.
+UNTESTED = 0  # hidden, out of view, or where a surface may well be
+MISSED = 1  # the beams on both sides of it went past, or met only sky
+PIERCED = 2  # a beam went right through it
+
+COLUMNS, ROWS = 384, 512  # about 1 degree of azimuth, and 0.22 degrees of elevation near the horizon
+_UNIT = 0.02  # metres per count in the range image
+_EMPTY = 65535
+_WIDEST_GAP = 20  # rows between two beams of the sparsest lidar
+_RANGE_NOISE = 0.2  # metres
+_SURFACE_NOISE = 0.15  # metres
+
+
+class View(NamedTuple):
+    lidar_from_ego: np.ndarray
+    ranges: np.ndarray  # uint16 (COLUMNS, ROWS): the nearest return in each direction
+    top_row: int  # the highest that this lidar has ever had a return in
+    height: float  # the lidar's, above the ground
+
+
+class Sight:
+    """Makes views of scans, and learns how far up each lidar looks."""
+
+    def __init__(self) -> None:
+        self._top_rows: dict[str, int] = {}
+
+    def views(self, scans: tuple[Scan, ...]) -> tuple[View, ...]:
+        return tuple(self._view(scan) for scan in scans)
+
+    def _view(self, scan: Scan) -> View:
+        lidar_from_ego = np.eye(4)
+        lidar_from_ego[:3] = scan.rotation.T @ np.c_[np.eye(3), -scan.origin]
+        ranges, top_row = _range_image(scan.points, lidar_from_ego.astype(np.float32))
+        top_row = self._top_rows[scan.name] = max(top_row, self._top_rows.get(scan.name, 0))
+        return View(lidar_from_ego, ranges, top_row, float(scan.origin[2]))
+
+
+def judge(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
+    """The strongest verdict, uint8 (n,), of any view on each ego-frame point (n, 3)."""
+    verdicts = np.zeros(len(points), np.uint8)
+    for view in views:
+        _judge(points, view.lidar_from_ego.astype(np.float32), *view[1:], verdicts)
+    return verdicts
+
+
+@kernel
+def _directions(points: np.ndarray, lidar_from_ego: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's pixel and range. Branch-free float32, so that it compiles to vector instructions."""
+    pixels, ranges = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
+    one, tiny, flat = np.float32(1), np.float32(1e-6), points.reshape(-1)
+    for i in range(len(points)):
+        x, y, z = apply(lidar_from_ego, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
+        distance = math.sqrt(x * x + y * y + z * z) + tiny
+        turn = one - x / (abs(x) + abs(y) + tiny)  # rises with azimuth, at a tenth of an arctangent's cost
+        turn = turn if y >= 0 else np.float32(4) - turn
+        column = min(np.int32(turn * np.float32(COLUMNS / 4)), np.int32(COLUMNS - 1))
+        row = min(np.int32((z / distance + one) * np.float32(ROWS / 2)), np.int32(ROWS - 1))
+        pixels[i], ranges[i] = column * ROWS + row, distance
+    return pixels, ranges
+
+
+@kernel
+def _range_image(points: np.ndarray, lidar_from_ego: np.ndarray) -> tuple[np.ndarray, int]:
+    image, top_row = np.full(COLUMNS * ROWS, _EMPTY, np.uint16), 0
+    pixels, ranges = _directions(points, lidar_from_ego)
+    for i in range(len(points)):
+        pixel = np.uint32(pixels[i])
+        image[pixel] = min(image[pixel], int(ranges[i] * (1 / _UNIT)))
+        top_row = max(top_row, pixel % ROWS)
+    return image.reshape(COLUMNS, ROWS), top_row
+
+
+@inlined
+def _sine(row: int) -> float:
+    return (row + 0.5) * (2 / ROWS) - 1
+
+
+@inlined
+def _on_surface(row: int, distance: float, far: float, low_row: int, near: float, height: float) -> bool:
+    """Whether a point lies on the ground between a nearer return beneath it and its own, farther one."""
+    # How far the lidar stands off the line through the two returns. It is near zero across an edge.
+    standoff = (_sine(row) - _sine(low_row)) * near * far / (far - near)
+    return standoff > height / 2 and standoff * (far - distance) / far < _SURFACE_NOISE
+
+
+@kernel
+def _judge(
+    points: np.ndarray,
+    lidar_from_ego: np.ndarray,
+    image: np.ndarray,
+    top_row: int,
+    height: float,
+    verdicts: np.ndarray,
+) -> None:
+    pixels, ranges = _directions(points, lidar_from_ego)
+    for i in range(len(points)):
+        column, row, distance = pixels[i] // ROWS, pixels[i] % ROWS, ranges[i]
+        beyond = distance + _RANGE_NOISE + 0.01 * distance
+        own = image[column, row] * _UNIT
+        if row > top_row or own < beyond:
+            continue
+        low = row - 1
+        while low >= 0 and image[column, low] == _EMPTY:
+            low -= 1
+        under = image[column, low] * _UNIT if low >= 0 else np.inf
+        if image[column, row] != _EMPTY:
+            if under >= beyond or not _on_surface(row, distance, own, low, under, height):
+                verdicts[i] = PIERCED
+            continue
+        if low < 0:  # under the lowest beam
+            continue
+        high, last = row + 1, min(row + _WIDEST_GAP, ROWS - 1)
+        while high <= last and image[column, high] == _EMPTY:
+            high += 1
+        if high <= last:
+            missed = min(under, image[column, high] * _UNIT) >= beyond
+        else:  # sky. Ground too far off to return a beam is level with the last return, and stays
+            missed = under >= beyond or distance * _sine(row) - under * _sine(low) > 2 * _SURFACE_NOISE
+        if missed:
+            verdicts[i] = max(verdicts[i], MISSED)
