@@ -1,0 +1,71 @@
+# make setup       builds .venv, and the ROS package inside it; afterwards: . .venv/ros.sh
+# make demo        a simulated drive through the pipeline, to a video
+# make test        style, types, layers and tests
+# make soak        the node for 30 minutes with faults injected
+# make parameters  rewrites docs/parameters.md from the config
+
+PYTHON ?= python3
+VENV ?= .venv
+SOAK_MINUTES ?= 30
+
+BIN := $(VENV)/bin
+# Which ROS 2 there is: the sourced one, the wheels where they exist and can be built on, or none.
+WHEELS := $(shell command -v c++ >/dev/null && $(PYTHON) -c 'import platform as p, sys; \
+	print("wheels" * ((p.system(), p.machine()) == ("Linux", "x86_64") and sys.version_info < (3, 14)))')
+ROS := $(or $(ROS_DISTRO),$(WHEELS),none)
+WORKSPACE := $(VENV)/ros-$(ROS)
+WITH_ROS := . $(VENV)/ros.sh &&
+
+ifdef ROS_DISTRO
+# A system ROS needs the system's Python packages, and NumPy of the major version that it was built with.
+VENV_OPTIONS := --system-site-packages
+PINS := "$(shell $(PYTHON) -c 'import numpy; print(f"numpy=={numpy.__version__[0]}.*")')"
+endif
+ifeq ($(shell command -v nvidia-smi),)
+PINS += --constraint requirements/no-gpu.txt
+endif
+
+.PHONY: setup demo test lint soak parameters
+.DELETE_ON_ERROR:
+
+setup: $(WORKSPACE)/setup.sh
+	@cp $< $(VENV)/ros.sh
+
+demo: $(WORKSPACE)/python.done
+	$(BIN)/fbocc demo
+
+test: setup lint
+	$(WITH_ROS) python -m pytest
+
+lint: $(WORKSPACE)/python.done
+	$(BIN)/ruff check . scripts/occupancy scripts/player
+	$(BIN)/ruff format --check . scripts/occupancy scripts/player
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: setup
+	$(WITH_ROS) python test/soak.py --minutes $(SOAK_MINUTES)
+
+parameters: $(WORKSPACE)/python.done
+	$(BIN)/python -m fbocc_core.config.reference docs/parameters.md
+
+$(WORKSPACE)/python.done: pyproject.toml requirements/no-gpu.txt
+	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
+	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[sim,train,dev]"
+	mkdir -p $(WORKSPACE) && touch $@
+
+$(WORKSPACE)/underlay.sh: requirements/ros-wheels.txt scripts/install_ros_wheels.sh $(WORKSPACE)/python.done
+	$(if $(filter wheels,$(ROS)),scripts/install_ros_wheels.sh $(VENV),true) > $@
+
+# The folders are prerequisites because the install holds one link for each file in them.
+$(WORKSPACE)/setup.sh: $(WORKSPACE)/underlay.sh CMakeLists.txt package.xml msg/Voxels.msg config fbocc_ros launch
+	cp $< $@
+ifeq ($(ROS),none)
+	@echo "No ROS 2 is sourced, and its wheels need Linux on x86-64, Python up to 3.13 and a C++ compiler."
+	@echo "The library and the fbocc command work. The node's tests will be skipped."
+else
+	. $< && colcon --log-base $(WORKSPACE)/log build --paths . --symlink-install --merge-install \
+		--build-base $(WORKSPACE)/build --install-base $(WORKSPACE)/install --cmake-args -Wno-dev
+	echo ". \"$$(cd $(WORKSPACE) && pwd)/install/local_setup.sh\"" >> $@
+endif
+	echo ". \"$$(cd $(BIN) && pwd)/activate\"" >> $@
