@@ -1,7 +1,6 @@
 """`labels.npz`: Occ3D's file, with the extra keys that docs/formats.md lists."""
 
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,6 +16,7 @@ from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative
+from fbocc_core.labels.archive import npz_bytes, write_whole
 from fbocc_core.result import Result, Voxels
 
 FORMAT_VERSION = 1
@@ -26,8 +26,18 @@ PROBABILITY_STEPS = 64  # finer steps would store the network's noise, at severa
 _PROBABILITIES = (np.arange(PROBABILITY_STEPS + 1) / PROBABILITY_STEPS).astype(np.float16)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Header:
+    """Occ3D's own files hold none of this."""
+
+    stamp_ns: int | None = None
+    pose: np.ndarray | None = None  # world_from_ego
+    lidar_position: np.ndarray | None = None  # (3,) in the ego frame
+    provenance: dict[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, eq=False)
-class Labels:
+class Labels(Header):
     """What a file says of its voxels. Whatever it does not hold is None."""
 
     grid: Grid
@@ -35,10 +45,6 @@ class Labels:
     mask_lidar: np.ndarray | None = None  # bool
     mask_camera: np.ndarray | None = None  # bool
     state: np.ndarray | None = None  # uint8 STATE_*
-    stamp_ns: int | None = None
-    pose: np.ndarray | None = None  # world_from_ego
-    lidar_position: np.ndarray | None = None  # (3,) in the ego frame
-    provenance: dict[str, str] = field(default_factory=dict)
 
 
 def label_path(folder: Path, sequence: str, frame: str) -> Path:
@@ -91,25 +97,7 @@ def write_result(
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write an npz file, whole or not at all."""
-    with (
-        whole_file(path) as draft,
-        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
-    ):
-        for key, value in arrays.items():
-            with file.open(f"{key}.npy", "w") as member:
-                np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A hidden path to write to, which becomes `path` if all goes well and is removed if not."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, npz_bytes(arrays))
 
 
 def read_labels(path: Path) -> Labels:
@@ -118,10 +106,10 @@ def read_labels(path: Path) -> Labels:
         return _labels(file)
 
 
-def read_provenance(path: Path) -> dict[str, str]:
-    """Where a file came from, without reading its voxels. Empty for other programs' files."""
+def read_header(path: Path) -> Header:
+    """When, where and how a file was made, without reading its voxels."""
     with _opened(path) as file:
-        return _provenance(file)
+        return _header(file)
 
 
 def _voxel_arrays(voxels: Voxels) -> dict[str, np.ndarray]:
@@ -154,21 +142,15 @@ def _labels(file: Mapping[str, np.ndarray]) -> Labels:
         if origin is None or size is None or size <= 0:
             raise ValueError("a grid needs both 'origin' and a positive 'voxel_size'")
         grid = Grid(tuple(origin.astype(float).tolist()), float(size), shape)
-    elif shape == (grid := Grid()).shape:
-        pass
-    else:
+    elif shape != (grid := Grid()).shape:
         raise ValueError(f"'semantics' is {shape}, not Occ3D's {grid.shape}: add 'origin' and 'voxel_size'")
-    stamp = _array(file, "stamp_ns", ())
     return Labels(
         grid,
         semantics,
         _array(file, "mask_lidar", shape, bool),
         _array(file, "mask_camera", shape, bool),
         _array(file, "state", shape, np.uint8),
-        None if stamp is None else int(stamp),
-        _array(file, "pose", (4, 4), np.float64),
-        _array(file, "lidar_position", (3,), np.float64),
-        _provenance(file),
+        **vars(_header(file)),
     )
 
 
@@ -199,6 +181,12 @@ def _array(
     return np.asarray(array, dtype, order="C")
 
 
-def _provenance(file: Mapping[str, np.ndarray]) -> dict[str, str]:
-    values = json.loads(np.asarray(file["provenance"]).item()) if "provenance" in file else {}
-    return {str(key): str(value) for key, value in dict(values).items()}
+def _header(file: Mapping[str, np.ndarray]) -> Header:
+    stamp = _array(file, "stamp_ns", ())
+    provenance = json.loads(np.asarray(file["provenance"]).item()) if "provenance" in file else {}
+    return Header(
+        stamp_ns=None if stamp is None else int(stamp),
+        pose=_array(file, "pose", (4, 4), np.float64),
+        lidar_position=_array(file, "lidar_position", (3,), np.float64),
+        provenance={str(key): str(value) for key, value in dict(provenance).items()},
+    )
