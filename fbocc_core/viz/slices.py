@@ -1,5 +1,6 @@
 """Flat pictures of a semantics grid: RGB uint8, one pixel a voxel, forward up and left to the left."""
 
+import cv2
 import numpy as np
 
 from fbocc_core.classes import COLOURS, FREE
@@ -33,6 +34,10 @@ def error_view(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     errors = np.stack([kind.sum(axis=2) for kind in kinds])
     choice = np.where(errors.any(axis=0), 2 + errors.argmax(axis=0), real.any(axis=2))
     return _upright(np.array([COLOURS[FREE], *ERROR_COLOURS.values()], np.uint8)[choice])
+
+
+def png_bytes(picture: np.ndarray) -> bytes:
+    return cv2.imencode(".png", picture[..., ::-1], (cv2.IMWRITE_PNG_COMPRESSION, 6))[1].tobytes()
 
 
 def _upright(picture: np.ndarray) -> np.ndarray:

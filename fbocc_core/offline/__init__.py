@@ -1,0 +1,1 @@
+"""Running the pipeline over a recording, and keeping what it gives."""

@@ -1,0 +1,60 @@
+"""The folder of label files that `fbocc run` fills."""
+
+import platform
+import re
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from fbocc_core.config import Config
+from fbocc_core.errors import InputError
+from fbocc_core.frame import Frame, SensorSet
+from fbocc_core.labels.files import FILE_NAME, read_header, write_result
+from fbocc_core.result import Result
+
+COMMAND = "fbocc run"
+
+
+class ResultFolder:
+    """Earlier results go only once there is a new one, so a run that cannot start loses nothing."""
+
+    def __init__(self, folder: Path, provenance: dict[str, str]) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file. --out takes a folder.")
+        self._folder, self._provenance = folder, provenance
+        self._earlier = list(folder.glob(f"*/*/{FILE_NAME}"))
+        for path in self._earlier:
+            if read_header(path).provenance.get("command") != COMMAND:
+                raise InputError(f"{path} is not from `{COMMAND}`, so it is kept. Choose another --out.")
+
+    def __call__(self, frame: Frame, result: Result) -> None:
+        while self._earlier:
+            path = self._earlier.pop()
+            path.unlink()
+            with suppress(OSError):  # folders that hold anything else stay
+                path.parent.rmdir()
+                path.parent.parent.rmdir()
+        write_result(self._folder, frame, result, self._provenance)
+
+
+def describe_run(config: Config, weights: str, sensors: SensorSet) -> dict[str, str]:
+    """What a report needs to say where results came from."""
+    return {
+        "command": COMMAND,
+        "version": version("fbocc"),
+        "weights": weights,
+        "sensors": sensors,
+        "augmentation": "mirror and scales" if config.model.augment else "none",
+        "precision": config.model.precision,
+        "hardware": _hardware(config.model.device),
+    }
+
+
+def _hardware(device: str) -> str:
+    torch = sys.modules.get("torch")  # without a network it is not loaded, and no GPU is in use
+    if torch and torch.cuda.is_initialized() and device != "cpu":
+        return torch.cuda.get_device_name(None if device == "auto" else device)
+    table = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", table.read_text()) if table.exists() else None
+    return model[1] if model else f"{platform.machine()} CPU"

@@ -1,0 +1,120 @@
+"""A whole source through the pipeline. Reading and writing overlap with the step."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import count
+
+from fbocc_core.errors import InputError
+from fbocc_core.frame import Frame, SensorSet
+from fbocc_core.pipeline import Pipeline
+from fbocc_core.result import Result
+from fbocc_core.sources.base import Source
+
+Output = Callable[[Frame, Result], object]
+
+QUEUE_LENGTH = 3  # frames on either side of the step
+HOPELESS_AFTER = 10  # equal errors before any frame has worked: the fault is the recording's, not a frame's
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A frame that gave no result."""
+
+    name: str
+    error: Exception
+
+    @property
+    def cause(self) -> str:
+        plain = isinstance(self.error, InputError | OSError)
+        return str(self.error) if plain else f"{type(self.error).__name__}: {self.error}"
+
+
+@dataclass
+class Tally:
+    done: int = 0
+    lost: int = 0
+    degraded: int = 0
+    first_error: Exception | None = None
+    causes: Counter[str] = field(default_factory=Counter)
+
+    def lose(self, frame: Lost) -> None:
+        log.error("Lost the frame %s: %s", frame.name, frame.cause)
+        self.lost += 1
+        self.first_error = self.first_error or frame.error
+        if not self.done:
+            self.causes[frame.cause] += 1
+            if self.causes[frame.cause] == HOPELESS_AFTER:
+                raise frame.error
+
+
+def read_ahead(source: Source) -> Iterator[Frame | Lost]:
+    """Every frame of the source, read on another thread."""
+    frames = (frame for sequence in source.sequences for frame in _frames(source, sequence))
+    with ThreadPoolExecutor(1, "read") as reader:
+        coming = deque(reader.submit(next, frames, None) for _ in range(QUEUE_LENGTH))
+        while (frame := coming.popleft().result()) is not None:
+            coming.append(reader.submit(next, frames, None))
+            yield frame
+
+
+def run(
+    frames: Iterable[Frame | Lost], pipeline: Pipeline, outputs: Sequence[Output], sensors: SensorSet = "all"
+) -> Tally:
+    """A frame that cannot be read or processed is lost. An output that cannot be written ends the run."""
+    tally, sequence, was_degraded = Tally(), None, False
+    writing: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(1, "write") as writer:
+        for frame in frames:
+            if isinstance(frame, Lost):
+                tally.lose(frame)
+                continue
+            if frame.sequence != sequence:
+                sequence = frame.sequence
+                pipeline.reset()
+            try:
+                result = pipeline.step(frame.showing(sensors))
+            except Exception as error:
+                tally.lose(Lost(f"{sequence}/{frame.name}", error))
+                continue
+            if result.warnings and not was_degraded:
+                log.warning("From %s/%s: %s", sequence, frame.name, "; ".join(result.warnings))
+            was_degraded = bool(result.warnings)
+            tally.done += 1
+            tally.degraded += was_degraded
+            writing.append(writer.submit(_write, outputs, frame, result))
+            if len(writing) > QUEUE_LENGTH:
+                writing.popleft().result()
+        for written in writing:
+            written.result()
+    if not tally.done:
+        raise tally.first_error or InputError("The source holds no frames. Check the path and --split.")
+    return tally
+
+
+def _frames(source: Source, sequence: str) -> Iterator[Frame | Lost]:
+    """An exception ends a source's stream, so it is opened again after the frame that raised."""
+    stream = None
+    for number in count():
+        try:
+            stream = stream or iter(source.frames(sequence, number))
+            frame = next(stream, None)
+        except Exception as error:
+            names = source.frame_names(sequence)
+            yield Lost(f"{sequence}/{names[number] if number < len(names) else '(after the last)'}", error)
+            stream = None
+            if number + 1 >= len(names):
+                return
+        else:
+            if frame is None:
+                return
+            yield frame
+
+
+def _write(outputs: Sequence[Output], frame: Frame, result: Result) -> None:
+    for output in outputs:
+        output(frame, result)
