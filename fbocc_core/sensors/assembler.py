@@ -62,6 +62,10 @@ class FrameAssembler:
         self._ready: list[Frame] = []
         self._waiting = ""
 
+    @property
+    def calibration_changes(self) -> int:
+        return self._placer.changes
+
     def add(self, topic: str, message: Message, now_ns: int) -> None:
         """A PointCloud2, Image, CompressedImage or CameraInfo from one of the topics."""
         if topic in self._streams:

@@ -51,20 +51,8 @@ class Calibration:
         x, y, z = baseline.tolist()
         return cls(frame_of(info), lens, rectified, tuple(rotation.ravel().tolist()), (x, y, z))
 
-    def lens_for(self, width: int, height: int) -> Lens:
-        """The lens of an image that may have been scaled since it was calibrated."""
-        lens = self.lens
-        if (width, height) == (lens.width, lens.height):
-            return lens
-        if abs(width * lens.height / (height * lens.width) - 1) > 0.02:
-            raise InputError(
-                f"The image is {width} x {height}, but its CameraInfo is for {lens.width} x {lens.height}, "
-                "another shape. Calibrate at this resolution, or set the CameraInfo's roi."
-            )
-        return lens.resized(width, height)
-
     def frame_from_camera(self, first_of_pair: "Calibration | None" = None) -> np.ndarray:
-        """Where the image was taken from, in its frame id. Give the first camera if the frame is that one's."""
+        """Where the image was taken from, in its frame id, which may be a stereo partner's."""
         pose = np.eye(4)
         if first_of_pair is None and not self.rectified:
             return pose
@@ -74,6 +62,18 @@ class Calibration:
         if first_of_pair is not None:
             pose[:3, 3] = frame_from_rectified @ self.baseline
         return pose
+
+
+def fit_lens(lens: Lens, width: int, height: int) -> Lens:
+    """The lens of an image that may have been scaled since it was calibrated."""
+    if (width, height) == (lens.width, lens.height):
+        return lens
+    if abs(width * lens.height / (height * lens.width) - 1) > 0.02:
+        raise InputError(
+            f"The image is {width} x {height}, but its CameraInfo is for {lens.width} x {lens.height}, "
+            "another shape. Calibrate at this resolution, or set the CameraInfo's roi."
+        )
+    return lens.resized(width, height)
 
 
 def _matrix(info: Message, name: str) -> np.ndarray:

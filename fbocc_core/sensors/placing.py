@@ -6,7 +6,7 @@ import numpy as np
 
 from fbocc_core.errors import InputError
 from fbocc_core.frame import Camera, Lidar
-from fbocc_core.sensors.calibration import Calibration
+from fbocc_core.sensors.calibration import Calibration, fit_lens
 from fbocc_core.sensors.clouds import Cloud
 from fbocc_core.sensors.rig import Rig
 from fbocc_core.sensors.streams import Reading
@@ -20,10 +20,12 @@ class Placer:
             str, list[tuple[int, Calibration]]
         ] = {}  # the last few changes, by image topic
         self._refusals: dict[str, str] = {}
+        self.changes = 0
 
     def calibrate(self, topic: str, stamp_ns: int, calibration: Calibration) -> None:
         changes = self._calibrations.get(topic, [])
         if not changes or changes[-1][1] != calibration:
+            self.changes += 1
             earlier = [change for change in changes[-7:] if change[0] < stamp_ns]
             self._calibrations[topic] = [*earlier, (stamp_ns, calibration)]
 
@@ -42,9 +44,10 @@ class Placer:
             raise PoseUnavailable(self._refusals.get(reading.topic, missing))
         calibration = next((c for since, c in reversed(changes) if since <= stamp_ns), changes[0][1])
         try:
-            lens = calibration.lens_for(data.width, data.height)
+            lens = fit_lens(calibration.lens, data.width, data.height)
         except InputError:
-            lens = (calibration := changes[-1][1]).lens_for(data.width, data.height)
+            calibration = changes[-1][1]  # stamped a little after the first image of the new size
+            lens = fit_lens(calibration.lens, data.width, data.height)
         name = reading.frame or calibration.frame
         mounting = self._rig.ego_from(name, stamp_ns, guessing)
         first = self._first_of_pair(name, calibration, mounting, stamp_ns)

@@ -1,6 +1,5 @@
 """Which topics are the lidars and the cameras. Bags and the node choose alike."""
 
-import os.path
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -56,11 +55,16 @@ def info_topic(image_topic: str, infos: Collection[str]) -> str | None:
     near = [
         info for info in infos if _namespace(info) in (picture + "/", home, above if len(above) > 1 else home)
     ]
-    return max(sorted(near), key=lambda info: len(os.path.commonprefix([info, picture + "/"])), default=None)
+    return max(sorted(near), key=lambda info: _likeness(info, picture + "/"), default=None)
 
 
 def is_rectified(config: SensorsConfig, image_topic: str) -> bool:
     return bool(_RECTIFIED.search(image_topic)) if config.rectified == "auto" else config.rectified == "all"
+
+
+def _likeness(one: str, other: str) -> int:
+    """The length of their common start."""
+    return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(other))
 
 
 def _picture(image_topic: str) -> str:

@@ -14,6 +14,7 @@ from fbocc_core.sensors.headers import SECOND, Message, frame_of, stamp_of
 HISTORY_NS = 10 * SECOND
 JUMP_NS = SECOND // 2  # a stamp further back than this is a clock that restarted, not a late message
 REACH_NS = SECOND // 4  # how far a guess may extrapolate
+_TRACKED = "the odometry"  # its link is kept apart, since tf may give its frame another parent
 
 
 class PoseUnavailable(LookupError):
@@ -56,11 +57,12 @@ class TransformTree:
 
     def __init__(self, max_gap: float = 1.0) -> None:
         self._links: dict[str, _Link] = {}  # by child frame
+        self._tracked: tuple[str, str] | None = None  # the world and the moving frame of the Odometry
         self._max_gap_ns = round(max_gap * SECOND)
 
     @property
     def parents(self) -> dict[str, str]:
-        return {child: link.parent for child, link in self._links.items()}
+        return {child: link.parent for child, link in self._links.items() if child != _TRACKED}
 
     def add_transforms(self, message: Message, static: bool = False) -> None:
         """A tf2_msgs/TFMessage."""
@@ -72,8 +74,9 @@ class TransformTree:
 
     def add_odometry(self, message: Message, odom_frame: str, base_frame: str) -> None:
         """A nav_msgs/Odometry: the pose of its child frame (the base frame if it names none) in the world."""
-        pose, child = message.pose.pose, message.child_frame_id or base_frame
-        self._add(odom_frame, child, stamp_of(message), pose.position, pose.orientation, False)
+        pose = message.pose.pose
+        self._tracked = odom_frame, message.child_frame_id.lstrip("/") or base_frame
+        self._add(odom_frame, _TRACKED, stamp_of(message), pose.position, pose.orientation, False)
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray:
         return self._chain(target, source, stamp_ns, guess=False)[0]
@@ -112,6 +115,12 @@ class TransformTree:
             del link.stamps[:old], link.samples[:old]
 
     def _chain(self, target: str, source: str, stamp_ns: int, guess: bool) -> tuple[np.ndarray, bool]:
+        if self._tracked is not None and target == self._tracked[0] and _TRACKED in self._links:
+            world_from_tracked, trusted = self._link_at(_TRACKED, stamp_ns, guess)
+            return world_from_tracked @ self._in_tree(self._tracked[1], source, stamp_ns, guess)[0], trusted
+        return self._in_tree(target, source, stamp_ns, guess)
+
+    def _in_tree(self, target: str, source: str, stamp_ns: int, guess: bool) -> tuple[np.ndarray, bool]:
         up_target, up_source = self.ancestry(target), self.ancestry(source)
         common = next((name for name in up_source if name in up_target), None)
         if common is None:

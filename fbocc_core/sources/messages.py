@@ -11,6 +11,7 @@ from rosbags.typesys.store import Typestore
 
 from fbocc_core.frame import Camera, Frame, Lidar
 from fbocc_core.geometry.poses import quaternion_of
+from fbocc_core.sensors.assembler import LOST_POSE_SIGMA
 from fbocc_core.sensors.clouds import DATATYPES, LABEL_FIELD
 from fbocc_core.sensors.headers import SECOND, Message
 from fbocc_core.sensors.images import EncodedImage
@@ -161,7 +162,7 @@ class FrameMessages:
         ):
             known |= now
             yield Outgoing(STATIC_TF_TOPIC, min(poses), tf_message(min(poses), BASE_FRAME, known))
-        for stamp_ns, pose in poses.items() if frame.twist is not None or frame.pose_sigma < 100 else ():
+        for stamp_ns, pose in poses.items() if frame.pose_sigma < LOST_POSE_SIGMA else ():
             yield Outgoing(TF_TOPIC, stamp_ns, tf_message(stamp_ns, ODOM_FRAME, {BASE_FRAME: pose}))
             yield Outgoing(ODOMETRY_TOPIC, stamp_ns, odometry_message(stamp_ns, pose, frame.twist))
         for sensor in sensors:

@@ -31,6 +31,7 @@ _POINT = np.dtype([("x", "<f4"), ("y", "<f4"), ("z", "<f4")])
 _VOXEL = np.dtype([*_POINT.descr, ("rgb", "<f4"), ("label", "<u4")])
 _DATATYPES = {"f": 7, "u": 6}  # PointField's FLOAT32 and UINT32
 _PACKED_COLOURS = (COLOURS @ np.array([1 << 16, 1 << 8, 1])).astype("<u4").view("<f4")
+_SURROUNDINGS = np.mgrid[-25:26, -25:26].reshape(2, -1).T * 0.2  # metres
 _OBSTACLE_HEIGHT = 0.3  # metres over the vehicle's ground: within the height bands that Nav2 filters by
 
 
@@ -77,11 +78,14 @@ class ResultMessages:
         return self._grid(result, result.costmap.traversability)
 
     def obstacles(self, result: Result) -> Any:
+        """Blocked cells. With nothing passable, all around the vehicle too: no points would say "clear"."""
         costmap = result.costmap
         rows, columns = np.nonzero(costmap.traversability == 100)
-        cloud = np.empty(len(rows), _POINT)
-        cloud["x"] = costmap.origin[0] + (columns + 0.5) * costmap.resolution
-        cloud["y"] = costmap.origin[1] + (rows + 0.5) * costmap.resolution
+        places = (np.column_stack([columns, rows]) + 0.5) * costmap.resolution + costmap.origin
+        if not (costmap.traversability == 0).any():
+            places = np.vstack([places, result.world_from_ego[:2, 3] + _SURROUNDINGS])
+        cloud = np.empty(len(places), _POINT)
+        cloud["x"], cloud["y"] = places.T
         cloud["z"] = result.world_from_ego[2, 3] + _OBSTACLE_HEIGHT
         return self._cloud(self.header(result, self.world_frame), cloud)
 

@@ -1,0 +1,194 @@
+"""nuScenes' JSON tables, boiled down to a few arrays for each scene.
+
+The full set's tables are 2.5 GB of text. They are read a piece at a time, and only key frames are kept.
+"""
+
+import codecs
+import json
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fbocc_core.classes import UNLABELLED, Label
+from fbocc_core.errors import InputError
+
+Row = dict[str, Any]
+_PIECE_BYTES = 1 << 20
+_LABEL_OF_PREFIX = {  # the first that fits; anything else is OTHERS
+    "human.pedestrian.personal_mobility": Label.OTHERS,
+    "human.pedestrian.stroller": Label.OTHERS,
+    "human.pedestrian.wheelchair": Label.OTHERS,
+    "human.pedestrian": Label.PEDESTRIAN,
+    "movable_object.barrier": Label.BARRIER,
+    "movable_object.trafficcone": Label.TRAFFIC_CONE,
+    "vehicle.bicycle": Label.BICYCLE,
+    "vehicle.bus": Label.BUS,
+    "vehicle.car": Label.CAR,
+    "vehicle.construction": Label.CONSTRUCTION_VEHICLE,
+    "vehicle.motorcycle": Label.MOTORCYCLE,
+    "vehicle.trailer": Label.TRAILER,
+    "vehicle.truck": Label.TRUCK,
+    "flat.driveable_surface": Label.DRIVEABLE_SURFACE,
+    "flat.other": Label.OTHER_FLAT,
+    "flat.sidewalk": Label.SIDEWALK,
+    "flat.terrain": Label.TERRAIN,
+    "static.manmade": Label.MANMADE,
+    "static.vegetation": Label.VEGETATION,
+    "noise": UNLABELLED,
+    "vehicle.ego": UNLABELLED,
+}
+
+
+@dataclass(frozen=True)
+class Sensor:
+    channel: str
+    pose: list[float]  # translation, then the quaternion as w, x, y, z
+    intrinsic: list[list[float]]  # empty for the lidar
+
+
+@dataclass(slots=True)
+class Capture:
+    sensor: Sensor
+    stamp_ns: int
+    filename: str
+    size: tuple[int, int]
+    pose: Any  # its token, until that is replaced by seven numbers
+    labels: str = ""
+
+
+@dataclass
+class Scene:
+    root: Path
+    tokens: list[str]
+    captures: list[list[Capture]]  # by sample, sorted by channel
+    boxes: list[np.ndarray] | None  # by sample, (n, 12): track number, label, pose, width, length, height
+    tracks: list[str]
+    label_of_id: np.ndarray  # for lidarseg
+    absent: set[str] = field(default_factory=set)  # channels whose files were not downloaded
+
+
+def label_of(category: str) -> int:
+    return int(next((label for prefix, label in _LABEL_OF_PREFIX.items() if category.startswith(prefix)), 0))
+
+
+def rows(path: Path) -> Iterator[Row]:
+    """The rows of a table. None holds a nested object, so a piece can end after any closing brace."""
+    decoder, rest, closed = codecs.getincrementaldecoder("utf-8-sig")(), "", False
+    with path.open("rb") as file:
+        while not closed:
+            piece = file.read(_PIECE_BYTES)
+            rest, closed = rest + decoder.decode(piece), not piece
+            end = rest.rfind("}") + 1
+            try:
+                whole = json.loads("[" + rest[:end].lstrip("[, \t\r\n") + "]")
+            except json.JSONDecodeError:
+                if closed or len(rest) > 8 * _PIECE_BYTES:
+                    raise ValueError(f"{path.name} is no valid JSON") from None
+                continue  # that brace was inside a string
+            rest = rest[end:]
+            yield from whole
+    if not rest.rstrip().endswith("]"):
+        raise ValueError(f"{path.name} is cut short")
+
+
+def read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scene]:
+    """The scenes of one version folder, such as v1.0-mini, by name."""
+    try:
+        return _read_scenes(tables, wanted)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"no entry {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"The nuScenes tables in {tables} are incomplete or damaged ({cause}). Unpack them again."
+        ) from None
+
+
+def _read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scene]:
+    names = {
+        r["token"]: r["name"] for r in rows(tables / "scene.json") if wanted is None or r["name"] in wanted
+    }
+    if not names:
+        return {}
+    samples = defaultdict(list)
+    for row in rows(tables / "sample.json"):
+        if row["scene_token"] in names:
+            samples[names[row["scene_token"]]].append((row["timestamp"], row["token"]))
+    tokens = {token for scene in samples.values() for _, token in scene}
+    captures = _read_captures(tables, tokens)
+    categories = list(rows(tables / "category.json"))
+    label_of_id = np.full(256, UNLABELLED, np.uint8)
+    for row in categories:
+        if "index" in row:
+            label_of_id[row["index"]] = label_of(row["name"])
+    tracks, boxes = _read_boxes(tables, tokens, {row["token"]: label_of(row["name"]) for row in categories})
+    scenes = {}
+    for name, scene in sorted(samples.items()):
+        ordered = [token for _, token in sorted(scene)]
+        by_sample = [sorted(captures[token], key=lambda capture: capture.sensor.channel) for token in ordered]
+        scene_boxes = [np.frombuffer(boxes[token]).reshape(-1, 12).copy() for token in ordered]
+        numbers = np.unique(np.concatenate(scene_boxes)[:, 0])
+        for table in scene_boxes:
+            table[:, 0] = np.searchsorted(numbers, table[:, 0])
+        own_tracks = [tracks[int(number)] for number in numbers]
+        scenes[name] = Scene(
+            tables.parent, ordered, by_sample, scene_boxes if tracks else None, own_tracks, label_of_id
+        )
+    return scenes
+
+
+def _read_captures(tables: Path, samples: set[str]) -> dict[str, list[Capture]]:
+    channels = {r["token"]: r["channel"] for r in rows(tables / "sensor.json") if r["modality"] != "radar"}
+    sensors = {
+        r["token"]: Sensor(
+            channels[r["sensor_token"]], r["translation"] + r["rotation"], r["camera_intrinsic"]
+        )
+        for r in rows(tables / "calibrated_sensor.json")
+        if r["sensor_token"] in channels
+    }
+    lidarseg = tables / "lidarseg.json"
+    labels = {r["sample_data_token"]: r["filename"] for r in rows(lidarseg)} if lidarseg.is_file() else {}
+    captures: dict[str, list[Capture]] = defaultdict(list)
+    for r in rows(tables / "sample_data.json"):
+        if r["is_key_frame"] and r["sample_token"] in samples and r["calibrated_sensor_token"] in sensors:
+            sensor, size = sensors[r["calibrated_sensor_token"]], (r["width"], r["height"])
+            captures[r["sample_token"]].append(
+                Capture(
+                    sensor,
+                    r["timestamp"] * 1000,
+                    r["filename"],
+                    size,
+                    r["ego_pose_token"],
+                    labels.get(r["token"], ""),
+                )
+            )
+    needed = {capture.pose for sample in captures.values() for capture in sample}
+    poses = {
+        r["token"]: r["translation"] + r["rotation"]
+        for r in rows(tables / "ego_pose.json")
+        if r["token"] in needed
+    }
+    for sample in captures.values():
+        for capture in sample:
+            capture.pose = poses[capture.pose]
+    return captures
+
+
+def _read_boxes(
+    tables: Path, samples: set[str], labels: dict[str, int]
+) -> tuple[list[str], dict[str, "array[float]"]]:
+    boxes: dict[str, array[float]] = defaultdict(lambda: array("d"))
+    if not (tables / "sample_annotation.json").is_file():
+        return [], boxes
+    instances = {
+        r["token"]: (n, labels[r["category_token"]]) for n, r in enumerate(rows(tables / "instance.json"))
+    }
+    for r in rows(tables / "sample_annotation.json"):
+        if r["sample_token"] in samples:
+            boxes[r["sample_token"]].extend(
+                (*instances[r["instance_token"]], *r["translation"], *r["rotation"], *r["size"])
+            )
+    return list(instances), boxes

@@ -1,0 +1,45 @@
+"""Telling what kind of recording a path is."""
+
+from pathlib import Path
+
+from fbocc_core.config import Config
+from fbocc_core.errors import InputError
+from fbocc_core.sources.base import Source
+from fbocc_core.sources.kitti import KittiSource, find_kitti_sequences
+from fbocc_core.sources.nuscenes import NuScenesSource, find_nuscenes_tables
+from fbocc_core.sources.splits import split_scenes
+
+
+def open_source(
+    path: Path, config: Config, split: str | None = None, annotations: Path | None = None
+) -> Source:
+    """`annotations` is one more place to look for Occ3D's annotations.json, such as the folder of labels."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_dir() and (versions := find_nuscenes_tables(path)):
+        places = [place for place in (annotations, path, versions[0].parent / "gts") if place is not None]
+        return NuScenesSource(versions, None if split is None else split_scenes(split, *places))
+    if split is not None:
+        raise InputError(
+            f"--split is for nuScenes, and {path} has no folder of tables such as v1.0-trainval."
+        )
+    if path.is_dir() and (sequences := find_kitti_sequences(path)):
+        return KittiSource(sequences)
+
+    from fbocc_core.sources.bags.source import BagSource, find_bags
+
+    if bags := find_bags(path):
+        return BagSource(bags, config.sensors)
+
+    from fbocc_core.sim.source import SimulatedSource, is_simulated
+
+    if is_simulated(path):
+        return SimulatedSource(path)
+    if (path / "metadata.yaml").is_file():
+        raise InputError(f"{path} has a bag's metadata.yaml, but its .mcap or .db3 files are missing.")
+    found = ", ".join(sorted(entry.name for entry in path.iterdir())[:6]) or "nothing"
+    raise InputError(
+        f"{path} is no recording: it holds {found}. Give a bag (.mcap, .db3, .bag or their folder), "
+        "a nuScenes root (with v1.0-*/), a KITTI root or sequence (with velodyne/), "
+        "or the output of `fbocc simulate`."
+    )
