@@ -57,8 +57,8 @@ $(WORKSPACE)/python.done: pyproject.toml requirements/no-gpu.txt
 $(WORKSPACE)/underlay.sh: requirements/ros-wheels.txt scripts/install_ros_wheels.sh $(WORKSPACE)/python.done
 	$(if $(filter wheels,$(ROS)),scripts/install_ros_wheels.sh $(VENV),true) > $@
 
-# The folders are prerequisites because the install holds one link for each file in them.
-$(WORKSPACE)/setup.sh: $(WORKSPACE)/underlay.sh CMakeLists.txt package.xml msg/Voxels.msg config fbocc_ros launch
+# config is a prerequisite because the install holds one link for each file in it.
+$(WORKSPACE)/setup.sh: $(WORKSPACE)/underlay.sh CMakeLists.txt package.xml msg/Voxels.msg config
 	cp $< $@
 ifeq ($(ROS),none)
 	@echo "No ROS 2 is sourced, and its wheels need Linux on x86-64, Python up to 3.13 and a C++ compiler."
@@ -67,5 +67,6 @@ else
 	. $< && colcon --log-base $(WORKSPACE)/log build --paths . --symlink-install --merge-install \
 		--build-base $(WORKSPACE)/build --install-base $(WORKSPACE)/install --cmake-args -Wno-dev
 	echo ". \"$$(cd $(WORKSPACE) && pwd)/install/local_setup.sh\"" >> $@
+	echo 'export PYTHONPATH="$(CURDIR):$$PYTHONPATH"' >> $@
 endif
 	echo ". \"$$(cd $(BIN) && pwd)/activate\"" >> $@
