@@ -85,8 +85,7 @@ class FrameAssembler:
 
     def poll(self, now_ns: int | None) -> list[Frame]:
         """The frames that are complete or past their deadline, oldest first."""
-        while leaders := [r for stream in self._streams.values() for r in stream.queue if r.leads]:
-            leaders.sort(key=lambda reading: reading.stamp_ns)
+        while leaders := self._leaders():
             if not self._settle(leaders, now_ns):
                 break
         ready, self._ready = self._ready, []
@@ -95,6 +94,11 @@ class FrameAssembler:
     def flush(self) -> list[Frame]:
         """All frames that still wait, at the end of a recording."""
         return self.poll(None)
+
+    def finish_lap(self, restart_ns: int) -> None:
+        """Offline, a clock is about to jump back to this stamp, so the lap that ends waits no longer."""
+        if any(leader.stamp_ns > restart_ns + JUMP_NS for leader in self._leaders()):
+            self._ready = self.flush()
 
     def statistics(self, now_ns: int) -> list[SensorStatus]:
         return [stream.status(now_ns, self._config.timeout) for stream in self._streams.values()]
@@ -107,6 +111,10 @@ class FrameAssembler:
             f"{status.topic}: {status.problem}" for status in self.statistics(now_ns) if status.problem
         ]
         return "; ".join(dict.fromkeys(filter(None, [self._waiting, *problems])))
+
+    def _leaders(self) -> list[Reading]:
+        leaders = [reading for stream in self._streams.values() for reading in stream.queue if reading.leads]
+        return sorted(leaders, key=lambda reading: reading.stamp_ns)
 
     def _stamp(self, topic: str, message: Message) -> int:
         return stamp_of(message) + self._offsets.get(topic.lstrip("/"), 0)
@@ -121,7 +129,7 @@ class FrameAssembler:
         reading = Reading(stream.topic, frame_of(message), self._stamp(stream.topic, message), now_ns, data)
         if stream.jumps_back(reading.stamp_ns):
             if self._offline:
-                self._ready = self.flush()
+                self.finish_lap(reading.stamp_ns)
             if self._leads(stream):
                 self._restart(reading.stamp_ns)
             stream.restart()
@@ -182,7 +190,6 @@ class FrameAssembler:
             return False
         if self._config.sync == "strict" and len(partners) < len(self._streams) - 1:
             return self._drop(leader, "sync is strict, and not every sensor has a message to match")
-        stream.queue.remove(leader)
         stream.skew_ns = 0
         self._emit(leader.stamp_ns, {leader.topic: first, **partners}, first.world_from_ego, trusted)
         if not trusted:

@@ -50,6 +50,10 @@ class Rig:
         base = self._config.base_frame
         if not frame:
             raise PoseUnavailable("its messages have no frame_id. Set one in the driver")
+        if frame == self._config.odom_frame != base:
+            raise PoseUnavailable(
+                "it is in the world frame, so its rays have no origin. Use the sensor's own topic"
+            )
         if frame in self._mountings:
             pose = self._mountings[frame].copy()
         else:

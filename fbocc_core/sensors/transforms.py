@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -58,6 +59,7 @@ class TransformTree:
     def __init__(self, max_gap: float = 1.0) -> None:
         self._links: dict[str, _Link] = {}  # by child frame
         self._tracked: tuple[str, str] | None = None  # the world and the moving frame of the Odometry
+        self.before_jump: Callable[[int], None] = lambda stamp_ns: None  # the last chance to use the old lap
         self._max_gap_ns = round(max_gap * SECOND)
 
     @property
@@ -105,7 +107,10 @@ class TransformTree:
             if sample == link.samples[0]:
                 return  # a fixed mounting that is also repeated on /tf
             link = None
-        if link is None or static or link.parent != parent or stamp_ns < link.stamps[-1] - JUMP_NS:
+        if link is not None and not static and stamp_ns < link.stamps[-1] - JUMP_NS:
+            self.before_jump(stamp_ns)
+            link = None
+        if link is None or static or link.parent != parent:
             link = self._links[child] = _Link(parent, static)
         index = bisect_left(link.stamps, stamp_ns)
         if link.stamps[index : index + 1] != [stamp_ns]:

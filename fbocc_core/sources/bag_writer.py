@@ -38,9 +38,9 @@ def bag_files(folder: Path) -> list[Path]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a ROS 2 bag is a folder. Choose another path.")
     files = sorted(folder.iterdir()) if folder.exists() else []
-    if other := [
-        path for path in files if path.name != "metadata.yaml" and path.suffix not in (".mcap", ".db3")
-    ]:
+    # Loose recordings with no metadata.yaml are somebody's collection, not an earlier output.
+    suffixes = (".mcap", ".db3") if folder / "metadata.yaml" in files else ()
+    if other := [path for path in files if path.name != "metadata.yaml" and path.suffix not in suffixes]:
         raise InputError(f"{folder} holds {other[0].name}, which is no part of a bag. Choose another path.")
     return files
 

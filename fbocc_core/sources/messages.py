@@ -86,7 +86,7 @@ def cloud_message(stamp_ns: int, frame: str, columns: Mapping[str, np.ndarray]) 
     fields = []
     for name, column in columns.items():
         rows[name] = column
-        dtype, offset = (layout.fields or {})[name][:2]
+        dtype, offset = dict(layout.fields or ())[name][:2]
         fields.append(make("sensor_msgs/msg/PointField", name, offset, codes[dtype.str[1:]], 1))
     data = rows.view(np.uint8)
     return make(

@@ -19,6 +19,7 @@ from fbocc_core.errors import InputError
 
 Row = dict[str, Any]
 _PIECE_BYTES = 1 << 20
+_MAX_ROW_BYTES = 1 << 23
 _LABEL_OF_PREFIX = {  # the first that fits; anything else is OTHERS
     "human.pedestrian.personal_mobility": Label.OTHERS,
     "human.pedestrian.stroller": Label.OTHERS,
@@ -87,7 +88,7 @@ def rows(path: Path) -> Iterator[Row]:
             try:
                 whole = json.loads("[" + rest[:end].lstrip("[, \t\r\n") + "]")
             except json.JSONDecodeError:
-                if closed or len(rest) > 8 * _PIECE_BYTES:
+                if closed or len(rest) > _MAX_ROW_BYTES:
                     raise ValueError(f"{path.name} is no valid JSON") from None
                 continue  # that brace was inside a string
             rest = rest[end:]

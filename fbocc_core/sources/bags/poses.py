@@ -37,7 +37,8 @@ def add_pose(tree: TransformTree, config: SensorsConfig, topic: str, message: Me
 def find_poses(bag: BagReader, config: SensorsConfig, sensor_frames: set[str]) -> PoseSource:
     """tf if it has the vehicle's pose, or else the bag's only Odometry topic."""
     tf_topics, odometries = bag.topics_of(TF), bag.topics_of(ODOMETRY)
-    tree, clocks = TransformTree(config.timeout), {}
+    tree = TransformTree(config.timeout)
+    clocks: dict[str, int] = {}  # by moving frame
     for _, message in bag.messages([topic for topic in tf_topics if is_static(topic)]):
         tree.add_transforms(message, static=True)
     needed, start_ns = sensor_frames - numbers_by_name(config.mountings).keys(), None

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -20,7 +20,11 @@ from fbocc_core.sources.bags.storage import ZSTD_MAGIC, Record, Storage, decompr
 from fbocc_core.sources.messages import typestore
 
 _SUFFIXES = (".mcap", ".db3", ".bag", ".bag.active", ".mcap.zstd", ".db3.zstd")
-_FORMATS = {mcap.MAGIC: mcap.McapStorage, ros1.MAGIC: ros1.Ros1Storage, db3.MAGIC: db3.Db3Storage}
+_FORMATS: dict[bytes, Callable[[Path], Storage]] = {
+    mcap.MAGIC: mcap.McapStorage,
+    ros1.MAGIC: ros1.Ros1Storage,
+    db3.MAGIC: db3.Db3Storage,
+}
 
 
 def storage_files(folder: Path) -> list[Path]:

@@ -84,7 +84,7 @@ class _Recording:
         config, topics, pose_topics = self.survey.config, self.survey.topics, self.survey.pose_topics
         tree = TransformTree(config.timeout)
         assembler = FrameAssembler(config, topics, tree, self.name, offline=True)
-        assembler.restarts = restarts
+        assembler.restarts, tree.before_jump = restarts, assembler.finish_lap
 
         def feed(log_ns: int, topic: str, message: Message) -> None:
             if topic in pose_topics:

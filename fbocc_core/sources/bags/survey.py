@@ -103,11 +103,8 @@ def _choose_sensors(bag: BagReader, config: SensorsConfig) -> Topics:
     info_of = {topic: kinds.info_topic(topic, infos) for topic in pictures}
     most = {info_of[topic]: bag.counts[topic] for topic in sorted(pictures, key=bag.counts.__getitem__)}
     steady = [topic for topic in pictures if bag.counts[topic] >= 0.8 * most[info_of[topic]]]
-    clouds = [
-        t
-        for t in bag.topics_of(kinds.CLOUD)
-        if frame_of(bag.first(t)[1]) not in (config.odom_frame, *WORLD_NAMES)
-    ]
+    worlds = {config.odom_frame, *WORLD_NAMES} - {config.base_frame}
+    clouds = [topic for topic in bag.topics_of(kinds.CLOUD) if frame_of(bag.first(topic)[1]) not in worlds]
     topics = kinds.choose_topics(config, {topic: bag.types[topic] for topic in (*clouds, *steady, *infos)})
     uncalibrated = [topic for topic in pictures if info_of[topic] is None]
     if not topics.lidars and not topics.cameras:
