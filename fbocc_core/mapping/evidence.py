@@ -14,13 +14,13 @@ from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import transform
 from fbocc_core.mapping.kernel import apply, kernel
 from fbocc_core.mapping.memory import PointMemory
-from fbocc_core.mapping.rays import cast_rays, merge_rays
+from fbocc_core.mapping.rays import cast_rays, merge_rays, place, quarter
 from fbocc_core.mapping.scrolling import scroll
 from fbocc_core.mapping.sight import Sight, View
 from fbocc_core.result import Measurement, Scan
 
 _TICK_NS = 100_000_000  # free space ages in these steps
-_HIT, _RECALLED = 2, 3  # marks beside cast_rays' 1
+_CROSSED, _RECALLED, _HIT = 1, 2, 4  # a voxel's marks. _HIT is the first of four bits, one for each quarter
 _FRACTION = 20  # bits after the point in the resampler's integer coordinates
 
 
@@ -30,8 +30,8 @@ class Evidence:
         self._lifetime = math.ceil(config.mapping.free_memory * 1e9 / _TICK_NS)
         self._sight, self._hits = Sight(), PointMemory()
         self._marks = np.zeros(grid.shape, np.uint8)
-        # Wide enough for the grid at any heading, and tall enough for a moderate tilt.
-        side = math.ceil(math.hypot(*grid.shape[:2])) + 2
+        # Wide enough for the grid in any pose, and tall enough for a moderate tilt.
+        side = math.ceil(math.hypot(*grid.shape)) + 4
         self._ticks_left = np.zeros((side, side, 2 * grid.shape[2]), np.uint8)
         self._spare = np.empty_like(self._ticks_left)
         self._corner = np.zeros(3, np.int64)  # of that volume, in voxels from the world's origin
@@ -51,19 +51,18 @@ class Evidence:
         views = self._sight.views(scans) if views is None else views
         self._recall(hits, views, world_from_ego, (stamp_ns - before) / 1e9)
         cell_from_voxel = self._follow(world_from_ego)
-        _age(self._ticks_left.reshape(-1), min(stamp_ns // _TICK_NS - before // _TICK_NS, 255))
-        state = _exchange(self._marks, self._ticks_left, cell_from_voxel, self._lifetime)
+        _age(self._spare, self._ticks_left, min(stamp_ns // _TICK_NS - before // _TICK_NS, 255))
+        state = _exchange(self._marks, self._spare, self._ticks_left, cell_from_voxel, self._lifetime)
         return Measurement(self.grid, scans, state)
 
     def _cast(self, scans: tuple[Scan, ...]) -> np.ndarray:
-        """Mark what the scans cross and hit. Returns one point for each hit voxel."""
+        """Mark what the scans cross. Returns their hits, several to a voxel, or regridding would leave holes."""
         self._marks.fill(0)
         ends = [np.zeros((0, 3), np.float32)]
         for scan in scans:
-            inside, leaving = merge_rays(self.grid, scan.origin, scan.points)
-            rays = scan.points.take(np.concatenate([inside, leaving]), axis=0)
+            rays, hits = merge_rays(self.grid, scan.origin, scan.points)
             cast_rays(self.grid, scan.origin, rays, self._marks)
-            ends.append(rays[: len(inside)])
+            ends.append(hits)
         return np.concatenate(ends)
 
     def _recall(self, hits: np.ndarray, views: tuple[View, ...], pose: np.ndarray, seconds: float) -> None:
@@ -73,13 +72,12 @@ class Evidence:
         self._hits.renew(keep, hits, pose)
 
     def _follow(self, world_from_ego: np.ndarray) -> np.ndarray:
-        """Centre the volume on the grid. Returns the map from a voxel's index to its place in the volume."""
+        """Scroll the volume into the spare one. Returns the map from a voxel's index to its place there."""
         size, origin = self.grid.voxel_size, np.array(self.grid.origin, float)
         centre = transform(world_from_ego, origin + self.grid.extent / 2)
         corner = np.floor(centre / size).astype(np.int64) - np.array(self._ticks_left.shape) // 2
-        if (corner != self._corner).any():
-            scroll(self._ticks_left, corner - self._corner, self._spare, 0)
-            self._ticks_left, self._spare, self._corner = self._spare, self._ticks_left, corner
+        scroll(self._ticks_left, corner - self._corner, self._spare, 0)
+        self._corner = corner
         cell_from_voxel = np.array(world_from_ego, float)
         cell_from_voxel[:3, 3] = transform(world_from_ego, origin + size / 2) / size - corner
         return cell_from_voxel
@@ -92,48 +90,55 @@ def _mark(
     """Mark both kinds of point, and stop keeping those that a new hit replaces or that are left behind."""
     nx, ny, nz = marks.shape
     for i in range(len(hits)):
-        x, y, z = hits[i, 0] - corner[0], hits[i, 1] - corner[1], hits[i, 2] - corner[2]
-        marks[int(x / size), int(y / size), int(z / size)] = _HIT
+        x, y, z = place(hits, i, corner, size)
+        marks[int(x), int(y), int(z)] |= _HIT * quarter(x, y)
     for i in range(len(recalled)):
-        x = (recalled[i, 0] - corner[0]) / size
-        y = (recalled[i, 1] - corner[1]) / size
-        z = (recalled[i, 2] - corner[2]) / size
-        if not (0 <= x < nx and 0 <= y < ny and 0 <= z < nz) or marks[int(x), int(y), int(z)] == _HIT:
+        x, y, z = place(recalled, i, corner, size)
+        if keep[i] and 0 <= x < nx and 0 <= y < ny and 0 <= z < nz:
+            keep[i] = marks[int(x), int(y), int(z)] & _HIT * quarter(x, y) == 0
+            marks[int(x), int(y), int(z)] |= _RECALLED
+        else:
             keep[i] = False
-        elif keep[i]:
-            marks[int(x), int(y), int(z)] = _RECALLED
 
 
 @kernel
-def _age(ticks_left: np.ndarray, ticks: int) -> None:
-    step = np.uint8(ticks)
-    for i in range(len(ticks_left)):
-        ticks_left[i] = max(ticks_left[i], step) - step
+def _age(volume: np.ndarray, copy: np.ndarray, ticks: int) -> None:
+    step, first, second = np.uint8(ticks), volume.reshape(-1), copy.reshape(-1)
+    for i in range(len(first)):
+        first[i] = second[i] = max(first[i], step) - step
 
 
 @kernel
-def _exchange(marks: np.ndarray, volume: np.ndarray, cell_from_voxel: np.ndarray, lifetime: int) -> np.ndarray:
-    """Write the marked voxels into the volume, and read the others from it."""
+def _exchange(
+    marks: np.ndarray, old: np.ndarray, new: np.ndarray, cell_from_voxel: np.ndarray, lifetime: int
+) -> np.ndarray:
+    """Write the marked voxels into the new volume, and read the others from the old one."""
     nx, ny, nz = marks.shape
-    sx, sy, sz = volume.shape
-    state, ticks_left, flat = np.empty(marks.size, np.uint8), volume.reshape(-1), marks.reshape(-1)
+    _, side, layers = old.shape
+    state, flat = np.empty(marks.size, np.uint8), marks.reshape(-1)
+    before, after = old.reshape(-1), new.reshape(-1)
     scale = 1 << _FRACTION
     ux, uy, uz = [int(cell_from_voxel[axis, 2] * scale) for axis in range(3)]
-    state_of = np.array([STATE_UNKNOWN, STATE_FREE, STATE_OCCUPIED, STATE_OCCUPIED], np.uint8)
     for i in range(nx):
         for j in range(ny):
             a, b, c = apply(cell_from_voxel, i, j, 0)
             x, y, z = int(a * scale), int(b * scale), int(c * scale)
+            below = STATE_UNKNOWN
             for k in range(nz):
-                voxel = np.uint64((i * ny + j) * nz + k)
-                mark = flat[voxel]
-                cx, cy, cz = x >> _FRACTION, y >> _FRACTION, z >> _FRACTION
+                voxel, layer = np.uint64((i * ny + j) * nz + k), z >> _FRACTION
+                cell = np.uint64(((x >> _FRACTION) * side + (y >> _FRACTION)) * layers + layer)
+                stored = (np.uint64(layer) < np.uint64(layers)) & (cell < np.uint64(len(before)))
                 x, y, z = x + ux, y + uy, z + uz
-                if 0 <= cx < sx and 0 <= cy < sy and 0 <= cz < sz:
-                    cell = np.uint64((cx * sy + cy) * sz + cz)
-                    if mark:
-                        ticks_left[cell] = lifetime if mark == 1 else 0
-                    else:
-                        mark = np.uint8(ticks_left[cell] > 0)
-                state[voxel] = state_of[mark]
+                if flat[voxel] == 0:
+                    below = STATE_FREE if stored and before[cell] else STATE_UNKNOWN
+                elif flat[voxel] == _CROSSED:
+                    # The floor of free space may be ground that was only grazed. Kept, it would leak under it.
+                    if stored and below != STATE_UNKNOWN:
+                        after[cell] = lifetime
+                    below = STATE_FREE
+                else:
+                    if stored:
+                        after[cell] = 0
+                    below = STATE_OCCUPIED
+                state[voxel] = below
     return state.reshape(marks.shape)
