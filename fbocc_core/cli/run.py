@@ -40,7 +40,7 @@ def command(
     from fbocc_core.pipeline import Pipeline
     from fbocc_core.sources.opening import open_source
 
-    first, *others = weights or [None]
+    first, others = (weights[0], weights[1:]) if weights else (None, [])
     if others and "none" in (first, *others):
         raise InputError("--weights none means no network, so it cannot be part of an ensemble.")
     if bag and any(path and path.resolve().is_relative_to(bag.resolve()) for path in (out, video)):

@@ -1,16 +1,19 @@
-"""Writing files that are whole or absent, and npz files quickly."""
+"""Files that are whole or absent, and npz files with ISA-L: zipfile only knows zlib, which is far slower."""
 
 import io
 import os
 import struct
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from isal import isal_zlib
 
+MAX_ARRAY_BYTES = 256_000_000
+DAMAGE = (zipfile.BadZipFile, isal_zlib.error, struct.error, NotImplementedError)
 _ZIP_VERSION, _UTF8_NAMES, _DEFLATE, _FIRST_DAY_OF_1980 = 20, 0x800, 8, 0x21
 
 
@@ -32,7 +35,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
-    """What np.savez_compressed writes. zipfile takes no other compressor than zlib, which is far slower."""
+    """What np.savez_compressed writes."""
     members, directory = bytearray(), bytearray()
     for key, value in arrays.items():
         buffer = io.BytesIO()
@@ -45,3 +48,35 @@ def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
         members += b"PK\3\4" + entry + name + packed
     end = struct.pack("<4s4x2H2I2x", b"PK\5\6", len(arrays), len(arrays), len(directory), len(members))
     return b"".join((members, directory, end))
+
+
+class NpzReader(Mapping[str, np.ndarray]):
+    """Unpacks an array when it is asked for. A broken file raises one of DAMAGE."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        with zipfile.ZipFile(stream) as archive:
+            self._members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        member = self._members[key]
+        if max(member.file_size, member.compress_size) > MAX_ARRAY_BYTES:
+            raise ValueError(f"'{key}' is over the limit of {MAX_ARRAY_BYTES:,} bytes")
+        self._stream.seek(member.header_offset)
+        name_and_extra = struct.unpack("<26x2H", self._stream.read(30))
+        self._stream.seek(sum(name_and_extra), os.SEEK_CUR)
+        data = self._stream.read(member.compress_size)
+        if member.compress_type == _DEFLATE:
+            data = isal_zlib.decompressobj(-15).decompress(data, member.file_size + 1)
+        if isal_zlib.crc32(data) != member.CRC:
+            raise zipfile.BadZipFile(f"the checksum of '{key}' is wrong")
+        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)

@@ -1,8 +1,6 @@
 """`labels.npz`: Occ3D's file, with the extra keys that docs/formats.md lists."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,12 +14,11 @@ from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative
-from fbocc_core.labels.archive import npz_bytes, write_whole
+from fbocc_core.labels.archive import DAMAGE, NpzReader, npz_bytes, write_whole
 from fbocc_core.result import Result, Voxels
 
 FORMAT_VERSION = 1
 FILE_NAME = "labels.npz"
-MAX_ARRAY_BYTES = 256_000_000
 PROBABILITY_STEPS = 64  # finer steps would store the network's noise, at several times the size
 _PROBABILITIES = (np.arange(PROBABILITY_STEPS + 1) / PROBABILITY_STEPS).astype(np.float16)
 
@@ -122,13 +119,12 @@ def _voxel_arrays(voxels: Voxels) -> dict[str, np.ndarray]:
 @contextmanager
 def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
-            if any(member.file_size > MAX_ARRAY_BYTES for member in file.zip.infolist()):
-                raise ValueError(f"an array is over the limit of {MAX_ARRAY_BYTES:,} bytes")
+        with path.open("rb") as stream:
+            file = NpzReader(stream)
             if (version := int(file.get("format_version", 0))) > FORMAT_VERSION:
                 raise ValueError(f"its format version is {version}, so it needs a newer fbocc")
             yield file
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except DAMAGE as error:
         raise InputError(f"{path} is not a whole npz file ({error}). Write or download it again.") from None
     except (ValueError, TypeError, OSError, MemoryError) as error:
         raise InputError(f"Cannot read the labels {path}: {error}.") from None

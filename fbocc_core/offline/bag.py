@@ -1,6 +1,6 @@
 """Results as a ROS 2 bag, on the topics that the node publishes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,7 +9,6 @@ from rosbags.typesys import get_types_from_msg
 
 from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
-from fbocc_core.offline.runner import Output
 from fbocc_core.result import Result
 from fbocc_core.sources import messages
 from fbocc_core.sources.bag_writer import BagWriter, bag_files
@@ -25,7 +24,7 @@ TOPICS = {name: f"/occupancy/{name}" for name in OUTPUTS}
 
 
 @contextmanager
-def result_bag(path: Path) -> Iterator[Output]:
+def result_bag(path: Path) -> Iterator[Callable[[Frame, Result], None]]:
     """Poses go on /tf, so that the bag plays in RViz by itself."""
     if bag_files(path) and not _holds_only_results(path):
         raise InputError(f"{path} is not a bag from `fbocc run`, so it is kept. Choose another --bag.")

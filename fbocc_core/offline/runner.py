@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import count
@@ -52,7 +52,7 @@ class Tally:
                 raise frame.error
 
 
-def read_ahead(source: Source) -> Iterator[Frame | Lost]:
+def read_ahead(source: Source) -> Generator[Frame | Lost, None, None]:
     """Every frame of the source, read on another thread."""
     frames = (frame for sequence in source.sequences for frame in _frames(source, sequence))
     with ThreadPoolExecutor(1, "read") as reader:
