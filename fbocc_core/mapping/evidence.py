@@ -85,7 +85,12 @@ class Evidence:
 
 @kernel
 def _mark(
-    hits: np.ndarray, recalled: np.ndarray, keep: np.ndarray, corner: np.ndarray, size: float, marks: np.ndarray
+    hits: np.ndarray,
+    recalled: np.ndarray,
+    keep: np.ndarray,
+    corner: np.ndarray,
+    size: float,
+    marks: np.ndarray,
 ) -> None:
     """Mark both kinds of point, and stop keeping those that a new hit replaces or that are left behind."""
     nx, ny, nz = marks.shape

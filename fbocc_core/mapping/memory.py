@@ -6,6 +6,7 @@ from fbocc_core.mapping.kernel import apply, kernel
 from fbocc_core.mapping.sight import MISSED, PIERCED, View, judge
 
 PATIENCE = 0.7  # seconds for which a point may be missed. One that was pierced goes three times as fast
+_LONGEST_LOOK = 0.5  # seconds that one scan can count for
 
 
 class PointMemory:
@@ -20,7 +21,12 @@ class PointMemory:
 
     def review(self, recalled: np.ndarray, views: tuple[View, ...], seconds: float) -> np.ndarray:
         """Hold the recalled points against the views, `seconds` after the last. Returns which survive."""
-        return _doubt(self._rows, judge(recalled, views), seconds if views else 0.0)
+        return _doubt(self._rows, judge(recalled, views), min(seconds, _LONGEST_LOOK) if views else 0.0)
+
+    @property
+    def doubted(self) -> np.ndarray:
+        """Which points some beam has passed."""
+        return self._rows[:, 3] > 0
 
     def renew(self, keep: np.ndarray, fresh: np.ndarray, world_from_ego: np.ndarray) -> None:
         """Keep some of the recalled points, and add ego-frame ones."""

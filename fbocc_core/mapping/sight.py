@@ -30,6 +30,7 @@ class View(NamedTuple):
     ranges: np.ndarray  # uint16 (COLUMNS, ROWS): the nearest return in each direction
     top_row: int  # the highest that this lidar has ever had a return in
     height: float  # the lidar's, above the ground
+    pixels: np.ndarray  # int32 (n,): each return's flat index in `ranges`
 
 
 class Sight:
@@ -42,19 +43,52 @@ class Sight:
         return tuple(self._view(scan) for scan in scans)
 
     def _view(self, scan: Scan) -> View:
-        lidar_from_ego = np.eye(4)
+        lidar_from_ego = np.eye(4, dtype=np.float32)
         lidar_from_ego[:3] = scan.rotation.T @ np.c_[np.eye(3), -scan.origin]
-        ranges, top_row = _range_image(scan.points, lidar_from_ego.astype(np.float32))
+        pixels, distances = _directions(scan.points, lidar_from_ego)
+        ranges, top_row = _range_image(pixels, distances)
         top_row = self._top_rows[scan.name] = max(top_row, self._top_rows.get(scan.name, 0))
-        return View(lidar_from_ego, ranges, top_row, float(scan.origin[2]))
+        return View(lidar_from_ego, ranges, top_row, float(scan.origin[2]), pixels)
 
 
 def judge(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
     """The strongest verdict, uint8 (n,), of any view on each ego-frame point (n, 3)."""
     verdicts = np.zeros(len(points), np.uint8)
     for view in views:
-        _judge(points, view.lidar_from_ego.astype(np.float32), *view[1:], verdicts)
+        _judge(points, view.lidar_from_ego, view.ranges, view.top_row, view.height, verdicts)
     return verdicts
+
+
+def beam_gaps(view: View) -> np.ndarray:
+    """For each row, the usual number of rows between the beams on either side of it."""
+    return _beam_gaps(view.ranges)
+
+
+@inlined
+def turn_of(x: float, y: float) -> float:
+    """Rises from 0 to 1 with azimuth, nearly evenly, at a tenth of an arctangent's cost."""
+    turn = np.float32(0.25) - np.float32(0.25) * x / (abs(x) + abs(y) + np.float32(1e-6))
+    return turn if y >= 0 else np.float32(1) - turn
+
+
+@kernel
+def _beam_gaps(image: np.ndarray) -> np.ndarray:
+    votes = np.zeros((ROWS, _WIDEST_GAP + 1), np.int32)
+    for column in range(0, COLUMNS, 3):
+        last = -ROWS
+        for row in range(ROWS):
+            if image[column, row] != _EMPTY:
+                if row - last <= _WIDEST_GAP:
+                    for between in range(last, row):
+                        votes[between, row - last] += 1
+                last = row
+    gaps = np.zeros(ROWS, np.int32)
+    for row in range(ROWS):  # the median
+        left = votes[row].sum() / 2
+        while left > 0:
+            gaps[row] += 1
+            left -= votes[row, gaps[row]]
+    return gaps
 
 
 @kernel
@@ -65,19 +99,16 @@ def _directions(points: np.ndarray, lidar_from_ego: np.ndarray) -> tuple[np.ndar
     for i in range(len(points)):
         x, y, z = apply(lidar_from_ego, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
         distance = math.sqrt(x * x + y * y + z * z) + tiny
-        turn = one - x / (abs(x) + abs(y) + tiny)  # rises with azimuth, at a tenth of an arctangent's cost
-        turn = turn if y >= 0 else np.float32(4) - turn
-        column = min(np.int32(turn * np.float32(COLUMNS / 4)), np.int32(COLUMNS - 1))
+        column = min(np.int32(turn_of(x, y) * np.float32(COLUMNS)), np.int32(COLUMNS - 1))
         row = min(np.int32((z / distance + one) * np.float32(ROWS / 2)), np.int32(ROWS - 1))
         pixels[i], ranges[i] = column * ROWS + row, distance
     return pixels, ranges
 
 
 @kernel
-def _range_image(points: np.ndarray, lidar_from_ego: np.ndarray) -> tuple[np.ndarray, int]:
+def _range_image(pixels: np.ndarray, ranges: np.ndarray) -> tuple[np.ndarray, int]:
     image, top_row = np.full(COLUMNS * ROWS, _EMPTY, np.uint16), 0
-    pixels, ranges = _directions(points, lidar_from_ego)
-    for i in range(len(points)):
+    for i in range(len(pixels)):
         pixel = np.uint32(pixels[i])
         image[pixel] = min(image[pixel], int(ranges[i] * (1 / _UNIT)))
         top_row = max(top_row, pixel % ROWS)

@@ -1,0 +1,158 @@
+"""Passable, blocked or unknown, and at what cost, for each cell around the vehicle."""
+
+import cv2
+import numpy as np
+
+from fbocc_core.classes import GROUND_CLASSES, NAMES
+from fbocc_core.config import Config
+from fbocc_core.errors import InputError
+from fbocc_core.mapping.guesses import Guesses, read_guesses
+from fbocc_core.mapping.inflation import HIGHEST_PASSABLE, INSCRIBED, LETHAL, PASSABLE, UNKNOWN, inflate
+from fbocc_core.mapping.kernel import kernel
+from fbocc_core.mapping.obstacles import Obstacles
+from fbocc_core.mapping.profile import BLIND, DROP, GROUND, STEEP, Limits
+from fbocc_core.mapping.scrolling import scroll
+from fbocc_core.mapping.sight import View
+from fbocc_core.mapping.terrain import survey
+from fbocc_core.mapping.watch import Status
+from fbocc_core.mapping.window import Window
+from fbocc_core.result import Costmap, Scan, Voxels
+
+MAX_SIDE = 4000
+_NEVER, _REFUSED = np.inf, -1.0  # ages of cells never seen, and of those last seen to be a drop or too steep
+_CAMERA_BLIND_RADIUS = 6.0  # metres; about where a car's level cameras first see the road
+
+
+def costmap_side(config: Config) -> int:
+    side = 2 * max(1, round(config.grid.range / config.costmap.resolution))
+    if side > MAX_SIDE:
+        raise InputError(
+            f"The costmap would be {side:,} cells across, over the limit of {MAX_SIDE:,}: "
+            "lower grid.range or raise costmap.resolution."
+        )
+    return side
+
+
+class CostLayer:
+    def __init__(self, config: Config) -> None:
+        self.config = config  # may be replaced between frames by one with the same range and resolution
+        self._side = costmap_side(config)
+        self._obstacles = Obstacles()
+        self._ages = np.full((self._side, self._side), _NEVER, np.float32)  # seconds since ground was seen
+        self._corner = np.zeros(2, np.int64)
+        self._starting = True
+
+    def update(
+        self, scans: tuple[Scan, ...], views: tuple[View, ...], guessed: Voxels | None, status: Status
+    ) -> Costmap:
+        """`guessed` holds the merged voxels where a network ran."""
+        config = self.config
+        window = Window.around(status.world_from_ego, self._side, config.costmap.resolution)
+        guesses = guessed and read_guesses(guessed, window, config.vehicle.height, status.lidar_live)
+        seen, blocked, blind = self._look(scans, views, window, status.seconds)
+        if guesses and status.cameras_clear:
+            seen[guesses.open > 0] = GROUND
+            _disc(blind, window, np.zeros(3), _CAMERA_BLIND_RADIUS)
+            np.maximum(seen, blind, out=seen)
+        passable = self._remember(seen, blind, window, status)
+        return self._price(passable, blocked | (seen == STEEP), guesses, window, status)
+
+    def _look(
+        self, scans: tuple[Scan, ...], views: tuple[View, ...], window: Window, seconds: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What the scans show of each cell, the blocked cells, and the lidars' blind discs."""
+        vehicle = self.config.vehicle
+        limits = Limits(vehicle.max_step, vehicle.max_slope, vehicle.height, window.cell)
+        seen, blind = np.zeros(window.shape, np.uint8), np.zeros(window.shape, np.uint8)
+        touched, points = np.zeros(window.shape, bool), [np.zeros((0, 3), np.float32)]
+        for scan, view in zip(scans, views, strict=True):
+            found = survey(scan, view, window, limits)
+            np.maximum(seen, found.seen, out=seen)
+            touched |= found.touched
+            points.append(found.obstacles)
+            _disc(blind, window, scan.origin, found.blind_radius)
+        return seen, self._obstacles.update(np.concatenate(points), touched, views, window, seconds), blind
+
+    def _remember(self, seen: np.ndarray, blind: np.ndarray, window: Window, status: Status) -> np.ndarray:
+        """The cells whose ground was seen recently enough."""
+        ages = np.empty_like(self._ages)
+        scroll(self._ages, (window.corner - self._corner)[::-1], ages, _NEVER)
+        self._ages, self._corner = ages, window.corner
+        looking = status.delivered or status.cameras_clear
+        if looking:  # the vehicle stands on ground
+            vehicle = self.config.vehicle
+            ends, side = (vehicle.front, -vehicle.rear), vehicle.width / 2
+            corners = np.array(
+                [(ends[0], side, 0), (ends[0], -side, 0), (ends[1], -side, 0), (ends[1], side, 0)]
+            )
+            body = np.zeros(window.shape, np.uint8)
+            cv2.fillConvexPoly(body, np.round(window.cells(corners)).astype(np.int32), 1)
+            ages[(body > 0) & (ages != _REFUSED)] = 0
+            self._blind = blind | (seen == BLIND)
+        elif not status.may_clear:
+            self._starting = True
+            ages[ages != _REFUSED] = _NEVER
+        passable = _age(ages, seen, blind, self._starting, status.seconds, status.memory)
+        self._starting &= not looking
+        return passable
+
+    def _price(
+        self,
+        passable: np.ndarray,
+        blocked: np.ndarray,
+        guesses: Guesses | None,
+        window: Window,
+        status: Status,
+    ) -> Costmap:
+        ground_cost = np.zeros(window.shape, np.uint8)
+        if guesses:
+            by_class = np.zeros(256, np.uint8)
+            for label in GROUND_CLASSES:
+                by_class[label] = getattr(self.config.costmap, f"{NAMES[label]}_cost")
+            by_class[by_class == INSCRIBED] = HIGHEST_PASSABLE
+            ground_cost = cv2.LUT(guesses.ground, by_class)
+            blocked = blocked | (ground_cost == LETHAL) & passable
+            if not status.lidar_live:
+                blocked |= guesses.percent > 0
+        around = inflate(blocked, guesses.percent if guesses else None, status.speed, self.config)
+        x, y = window.world_from_window[:2, 3]
+        return Costmap((float(x), float(y)), window.cell, *_publish(passable, around, ground_cost))
+
+
+def _disc(image: np.ndarray, window: Window, centre: np.ndarray, radius: float) -> None:
+    x, y = window.cells(centre[None])[0]
+    cv2.circle(image, (round(x), round(y)), round(radius / window.cell), BLIND, cv2.FILLED)
+
+
+@kernel
+def _age(
+    ages: np.ndarray, seen: np.ndarray, blind: np.ndarray, starting: bool, seconds: float, memory: float
+) -> np.ndarray:
+    passable = np.empty(ages.shape, np.bool_)
+    for y in range(len(ages)):
+        for x in range(len(ages)):
+            age, verdict = ages[y, x], seen[y, x]
+            if verdict == GROUND or (starting and verdict == BLIND and age != _REFUSED):
+                age = 0.0
+            elif verdict == DROP or verdict == STEEP:
+                age = _REFUSED
+            elif age != _REFUSED and verdict != BLIND and not blind[y, x]:
+                age = age + seconds if age + seconds < memory else _NEVER
+            ages[y, x], passable[y, x] = age, 0 <= age < _NEVER
+    return passable
+
+
+@kernel
+def _publish(
+    passable: np.ndarray, around: np.ndarray, ground_cost: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    traversability, cost = np.empty(passable.shape, np.int8), np.empty(passable.shape, np.int8)
+    for y in range(len(cost)):
+        for x in range(len(cost)):
+            known, inflated = passable[y, x], around[y, x]
+            traversability[y, x] = LETHAL if inflated == LETHAL else PASSABLE if known else UNKNOWN
+            # As in Nav2, unknown gives way only to a cost that forbids the cell.
+            cost[y, x] = (
+                inflated if inflated >= INSCRIBED else max(inflated, ground_cost[y, x]) if known else UNKNOWN
+            )
+    return traversability, cost

@@ -1,0 +1,193 @@
+"""The ground's height along one bearing from a lidar, and where it can be driven on.
+
+A bearing is cut into range bins. Flat bins that the vehicle could climb to become anchors, and the ground
+runs through those. Every limit derives from the vehicle's step and slope.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fbocc_core.mapping.kernel import inlined, kernel
+
+# What a scan shows of a place, by rising precedence. BLIND is under the lowest beam.
+UNSEEN, BLIND, DROP, GROUND, STEEP = 0, 1, 2, 3, 4
+
+# A bin's fields: its lowest return's range, height and range-image row, and the top of what stands on it.
+RANGE, LOW, ROW, HIGH = 0, 1, 2, 3
+# An anchor's further fields: its bin, the slope up to it, the highest that ground could have climbed to by
+# there, and its rise over what the anchor before it promised.
+_BIN, _SLOPE, _CEILING, _RISE = 2, 3, 4, 5
+ANCHOR_FIELDS = 6
+
+_BASELINE = 2.0  # metres over which a slope is measured, and for which it is trusted
+_LONGEST_BUMP = 5.0  # metres; a car
+_PITCH = 0.06  # radians by which the body may tilt on its springs without the pose showing it
+
+
+class Limits(NamedTuple):
+    step: float
+    slope: float
+    clearance: float
+    cell: float
+
+
+@inlined
+def _roughness(limits: Limits) -> float:
+    return max(limits.step / 2, 0.04)  # never under a lidar's noise
+
+
+@inlined
+def _expected(anchors: np.ndarray, a: int, distance: float) -> tuple[float, float]:
+    """The band that the ground is expected in beyond an anchor: it keeps its slope or levels off."""
+    run, slope, z = distance - anchors[a, RANGE], anchors[a, _SLOPE], anchors[a, LOW]
+    doubt = _PITCH * min(run, 4 * _BASELINE) if a == 0 else 0.0
+    return z + min(slope, 0) * run - doubt, z + max(slope, 0) * min(run, 2 * _BASELINE)
+
+
+@inlined
+def _chord(anchors: np.ndarray, a: int, far: float, far_z: float, distance: float) -> float:
+    share = (distance - anchors[a, RANGE]) / max(far - anchors[a, RANGE], 1e-3)
+    return anchors[a, LOW] + (far_z - anchors[a, LOW]) * min(max(share, 0.0), 1.0)
+
+
+@inlined
+def _is_flat(bins: np.ndarray, b: int, limits: Limits) -> bool:
+    """Whether a bin is neither on something upright nor at its foot."""
+    if bins[b, HIGH] - bins[b, LOW] > _roughness(limits):
+        return False
+    for ahead in range(b + 1, min(b + 4, len(bins))):
+        if bins[ahead, LOW] - bins[b, LOW] < limits.clearance:
+            climb = limits.slope * (bins[ahead, RANGE] - bins[b, RANGE])
+            if bins[ahead, HIGH] - bins[b, LOW] > limits.step + climb:
+                return False
+    return True
+
+
+@inlined
+def _without_outliers(anchors: np.ndarray, top: int, distance: float, z: float, limits: Limits) -> int:
+    """The last anchor that stands, once a new return shows that later ones were on a bump or in a pit."""
+    a = top
+    while a > 0 and anchors[top, RANGE] - anchors[a, RANGE] < _LONGEST_BUMP:
+        if a < top and anchors[top, LOW] - z < limits.step:
+            break
+        low, high = _expected(anchors, a - 1, distance)
+        if low - limits.step < z < high + limits.step or (a == top and z > low - limits.step):
+            above = anchors[a, LOW] - _chord(anchors, a - 1, distance, z, anchors[a, RANGE])
+            bump = min(anchors[a, _RISE], above) > (_roughness(limits) if a == top else limits.step)
+            pit = a == top and max(anchors[a, _RISE], above) < -limits.step and z < high + limits.step
+            if bump or pit:
+                return a - 1
+        a -= 1
+    return top
+
+
+@kernel
+def find_anchors(bins: np.ndarray, eye: float, slope: float, limits: Limits, anchors: np.ndarray) -> int:
+    """Fill `anchors` and return their number. The first is under the lidar, which is `eye` above it."""
+    anchors[0] = 0
+    anchors[0, _BIN], anchors[0, _SLOPE], top = -1, slope, 0
+    for b in range(len(bins)):
+        distance, z = bins[b, RANGE], bins[b, LOW]
+        if z == np.inf:
+            continue
+        base = _without_outliers(anchors, top, distance, z, limits)
+        low, high = _expected(anchors, base, distance)
+        under = anchors[base, LOW] - (eye + (z - eye) * anchors[base, RANGE] / distance)
+        if z < low - limits.step and under > _roughness(limits):
+            bins[b, LOW] = np.inf  # its ray would have gone through the ground: a reflection
+            continue
+        ceiling = anchors[base, _CEILING] + limits.slope * (distance - anchors[base, RANGE])
+        if z > ceiling + limits.step or not _is_flat(bins, b, limits):
+            continue
+        back = base
+        while (
+            back > 0 and distance - anchors[back, RANGE] < _BASELINE and anchors[back, _RISE] > -limits.step
+        ):
+            back -= 1
+        slope = (z - anchors[back, LOW]) / max(distance - anchors[back, RANGE], _BASELINE)
+        top = base + 1
+        anchors[top, RANGE], anchors[top, LOW], anchors[top, _BIN] = distance, z, b
+        anchors[top, _CEILING], anchors[top, _RISE] = min(ceiling, z), max(z - high, 0) + min(z - low, 0)
+        fell = anchors[top, _RISE] < -limits.step
+        anchors[top, _SLOPE] = 0 if fell else min(max(slope, -limits.slope), limits.slope)
+    # A rise with no ground beyond it is a thing, not the start of a hill.
+    a = top
+    while a > 0 and anchors[top, RANGE] - anchors[a, RANGE] < _BASELINE / 2:
+        if anchors[a, _RISE] > limits.step:
+            top = a - 1
+        a -= 1
+    return top + 1
+
+
+@kernel
+def fill_heights(bins: np.ndarray, anchors: np.ndarray, limits: Limits, heights: np.ndarray) -> None:
+    """The ground's height in every bin."""
+    for a in range(len(anchors)):
+        first, last = int(anchors[a, _BIN]), a == len(anchors) - 1
+        if a:
+            heights[first] = anchors[a, LOW]
+        for b in range(first + 1, len(bins) if last else int(anchors[a + 1, _BIN])):
+            distance, z = (b + 0.5) * limits.cell, anchors[a, LOW]
+            if not last:
+                z = _chord(anchors, a, anchors[a + 1, RANGE], anchors[a + 1, LOW], distance)
+            if (
+                bins[b, LOW] < np.inf
+            ):  # what stands here is measured from the near side, so a ledge shows whole
+                promised = _expected(anchors, a, distance)[1]
+                z = promised if last else min(z, promised)
+                if bins[b, HIGH] - bins[b, LOW] > limits.step:
+                    z = min(z, bins[b, LOW])
+            heights[b] = z
+
+
+@inlined
+def _fall(anchors: np.ndarray, a: int) -> float:
+    """How far the ground fell just before an anchor, beyond what the slope after it accounts for."""
+    ahead = a
+    while ahead + 1 < len(anchors) and anchors[ahead, RANGE] - anchors[a, RANGE] < _BASELINE:
+        ahead += 1
+    slope = (anchors[ahead, LOW] - anchors[a, LOW]) / max(anchors[ahead, RANGE] - anchors[a, RANGE], 0.5)
+    return -anchors[a, _RISE] + min(slope, 0) * (anchors[a, RANGE] - anchors[a - 1, RANGE])
+
+
+@kernel
+def fill_verdicts(
+    bins: np.ndarray,
+    anchors: np.ndarray,
+    heights: np.ndarray,
+    gaps: np.ndarray,
+    limits: Limits,
+    seen: np.ndarray,
+) -> None:
+    """What each bin shows. `gaps` holds the rows from one beam to the next, by row of the range image."""
+    a, last, clear, hole, rim = 1, -1, True, False, -np.inf
+    for b in range(len(bins)):
+        z = bins[b, LOW]
+        if z == np.inf:
+            continue
+        if last < 0 and clear and z > heights[b] - limits.step:
+            seen[:b] = BLIND
+        if abs(z - heights[b]) > limits.step:
+            hole |= z < heights[b]
+            clear &= z > heights[b] + limits.clearance
+            continue
+        fall = 0.0
+        if a < len(anchors) and anchors[a, _BIN] == b:
+            fall = _fall(anchors, a) if anchors[a, _RISE] < -limits.step else 0.0
+            if fall > 2 * limits.step and clear:  # what follows is a lower level, until it climbs back
+                rim = max(rim, anchors[a - 1, LOW])
+            a += 1
+        if hole or fall > limits.step or z < rim - limits.step:
+            seen[last + 1 : b] = DROP if clear else UNSEEN
+        elif last >= 0:
+            run, rows = bins[b, RANGE] - bins[last, RANGE], bins[b, ROW] - bins[last, ROW]
+            adjacent = b - last <= 2 or rows <= 1.5 * gaps[int(bins[b, ROW] - rows / 2)] + 1
+            if adjacent and abs(z - bins[last, LOW]) <= limits.step + limits.slope * run:
+                seen[last + 1 : b] = GROUND
+        upright = bins[b, HIGH] - heights[b] > limits.step
+        if z < rim - limits.step:
+            seen[b] = DROP
+        else:
+            seen[b], rim = UNSEEN if upright else GROUND, -np.inf
+        last, clear, hole = b, not upright, False

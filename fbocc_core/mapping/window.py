@@ -1,0 +1,32 @@
+"""The square of world-aligned cells that the costmap covers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Its own frame has the world's axes and starts at its corner, so float32 is precise there."""
+
+    side: int  # cells
+    cell: float  # metres
+    corner: np.ndarray  # (2,) x and y, in cells from the world's origin
+    world_from_window: np.ndarray
+    window_from_ego: np.ndarray
+
+    @classmethod
+    def around(cls, world_from_ego: np.ndarray, side: int, cell: float) -> "Window":
+        corner = np.round(world_from_ego[:2, 3] / cell).astype(np.int64) - side // 2
+        world_from_window, window_from_ego = np.eye(4), np.array(world_from_ego, float)
+        world_from_window[:3, 3] = *(corner * cell), world_from_ego[2, 3]
+        window_from_ego[:3, 3] -= world_from_window[:3, 3]
+        return cls(side, cell, corner, world_from_window, window_from_ego)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.side, self.side
+
+    def cells(self, points: np.ndarray) -> np.ndarray:
+        """The column and row (n, 2), unrounded, whose centre each ego-frame point (n, 3) is at."""
+        return (points @ self.window_from_ego[:2, :3].T + self.window_from_ego[:2, 3]) / self.cell - 0.5

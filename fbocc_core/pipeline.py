@@ -1,0 +1,112 @@
+"""Frames in, voxels and a costmap out. The node, the command line and evaluation all run this."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fbocc_core.config import Config
+from fbocc_core.config.loading import validate
+from fbocc_core.frame import Frame
+from fbocc_core.geometry.grid import Grid
+from fbocc_core.mapping.costmap import CostLayer
+from fbocc_core.mapping.evidence import Evidence
+from fbocc_core.mapping.merge import merge, refine
+from fbocc_core.mapping.prepare import prepare
+from fbocc_core.mapping.rehearsal import rehearsal_frames
+from fbocc_core.mapping.sight import Sight
+from fbocc_core.mapping.watch import Watch, check_poses
+from fbocc_core.models.interface import Predictor
+from fbocc_core.result import Measurement, Prediction, Result
+
+
+class Pipeline:
+    """Owns all that is remembered between frames. Call it from one thread at a time."""
+
+    def __init__(self, config: Config | None = None, predictor: Predictor | None = None) -> None:
+        self.config, self.predictor = config or Config(), predictor
+        self.grid = self.config.grid.build()
+        self.reset()
+
+    @classmethod
+    def from_config(cls, config: Config) -> "Pipeline":
+        if config.model.weights == "none":
+            return cls(config)
+        from fbocc_core.models.loading import load_predictor  # torch takes seconds to import
+
+        return cls(config, load_predictor(config))
+
+    def step(self, frame: Frame) -> Result:
+        """An exception costs this frame only: the next one can follow as usual."""
+        seconds: dict[str, float] = {}
+        pose, stamp_ns = frame.world_from_ego, frame.stamp_ns
+        with _timed(seconds, "prepare"):
+            check_poses(frame)
+            scans = prepare(frame, self.config)
+            restarts = self._restart_if_broken(frame)
+            status = self._watch.advance(
+                frame, scans, bool(self.predictor and self.predictor.cameras_may_clear)
+            )
+        with _timed(seconds, "measure"):
+            views = self._sight.views(scans)
+            measurement = self._evidence.update(scans, pose, stamp_ns, views)
+            detail = self._fine_evidence and self._fine_evidence.update(scans, pose, stamp_ns, views)
+        with _timed(seconds, "predict"):
+            prediction = self._predict(frame, measurement)
+        with _timed(seconds, "merge"):
+            voxels = merge(frame, measurement, prediction, status)
+            fine = detail and refine(detail, voxels, frame, status)
+        with _timed(seconds, "costmap"):
+            costmap = self._costs.update(scans, views, voxels if prediction else None, status)
+        return Result(stamp_ns, pose, voxels, costmap, scans, fine, restarts + status.warnings, seconds)
+
+    def reset(self) -> None:
+        """Forget everything seen so far."""
+        fine_grid = _fine_grid(self.config)
+        self._costs = CostLayer(self.config)
+        self._watch, self._sight = Watch(self.config), Sight()
+        self._evidence = Evidence(self.grid, self.config)
+        self._fine_evidence = fine_grid and Evidence(fine_grid, self.config)
+        self._history: Any = None
+
+    def warm_up(self) -> None:
+        """Compile and load all that the first frames would stall on. What is remembered stays as it is."""
+        understudy = Pipeline(self.config, self.predictor)
+        for frame in rehearsal_frames():
+            understudy.step(frame)
+
+    def configure_costmap(self, config: Config) -> None:
+        """Take over the `costmap` and `vehicle` settings. A new resolution starts an empty costmap."""
+        updated = self.config.model_copy(update={"costmap": config.costmap, "vehicle": config.vehicle})
+        if updated.costmap.resolution != self.config.costmap.resolution:
+            self._costs = CostLayer(updated)
+        self.config = self._costs.config = updated
+
+    def _restart_if_broken(self, frame: Frame) -> tuple[str, ...]:
+        same_drive = self._watch.follows(frame)
+        reason = self._watch.break_before(frame) if same_drive else None
+        if reason or not same_drive:
+            self.reset()
+        return (f"the map was cleared: {reason}",) if reason else ()
+
+    def _predict(self, frame: Frame, measurement: Measurement) -> Prediction | None:
+        if self.predictor is None or not (frame.cameras or measurement.scans):
+            return None
+        history, self._history = self._history, None  # if the history is to blame for a failure, it goes too
+        prediction, self._history = self.predictor.predict(frame, measurement, history)
+        return prediction
+
+
+def _fine_grid(config: Config) -> Grid | None:
+    if not config.mapping.fine_range:
+        return None
+    sizes = {"range": config.mapping.fine_range, "voxel_size": config.mapping.fine_voxel_size}
+    where = "mapping.fine_range and mapping.fine_voxel_size"
+    return validate({"grid": config.grid.model_dump() | sizes}, where).grid.build()
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] = time.perf_counter() - start
