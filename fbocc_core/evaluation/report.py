@@ -61,7 +61,8 @@ def _trend(change: str, lower_is_better: bool = False) -> str:
 def _headlines(scores: Scores, earlier: Scores | None) -> str:
     cards = []
     for name, score, *comparison in tables.headline_table(scores, earlier).rows:
-        since = f"{_trend(comparison[1], name.startswith('Flicker'))} from {comparison[0]}" if earlier else ""
+        before, change = comparison or ("-", "-")
+        since = "" if change == "-" else f"{_trend(change, name.startswith('Flicker'))} from {before}"
         cards.append(f"<div>{escape(name)}<b>{score}</b>{since}</div>")
     return "".join(cards)
 

@@ -13,7 +13,7 @@ import numpy as np
 from isal import isal_zlib
 
 MAX_ARRAY_BYTES = 256_000_000
-DAMAGE = (zipfile.BadZipFile, isal_zlib.error, struct.error, NotImplementedError)
+DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, isal_zlib.error, struct.error, NotImplementedError)
 _ZIP_VERSION, _UTF8_NAMES, _DEFLATE, _FIRST_DAY_OF_1980 = 20, 0x800, 8, 0x21
 
 

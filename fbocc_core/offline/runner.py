@@ -66,23 +66,20 @@ def run(
     frames: Iterable[Frame | Lost], pipeline: Pipeline, outputs: Sequence[Output], sensors: SensorSet = "all"
 ) -> Tally:
     """A frame that cannot be read or processed is lost. An output that cannot be written ends the run."""
-    tally, sequence, was_degraded = Tally(), None, False
+    tally, was_degraded = Tally(), False
     writing: deque[Future[None]] = deque()
     with ThreadPoolExecutor(1, "write") as writer:
         for frame in frames:
             if isinstance(frame, Lost):
                 tally.lose(frame)
                 continue
-            if frame.sequence != sequence:
-                sequence = frame.sequence
-                pipeline.reset()
             try:
                 result = pipeline.step(frame.showing(sensors))
             except Exception as error:
-                tally.lose(Lost(f"{sequence}/{frame.name}", error))
+                tally.lose(Lost(f"{frame.sequence}/{frame.name}", error))
                 continue
             if result.warnings and not was_degraded:
-                log.warning("From %s/%s: %s", sequence, frame.name, "; ".join(result.warnings))
+                log.warning("From %s/%s: %s", frame.sequence, frame.name, "; ".join(result.warnings))
             was_degraded = bool(result.warnings)
             tally.done += 1
             tally.degraded += was_degraded

@@ -9,8 +9,8 @@ from fbocc_core.geometry.poses import BODY_FROM_OPTICAL, from_euler
 from fbocc_core.result import Voxels
 from fbocc_core.viz.ego import EGO_PALETTE, Body, ego_model
 from fbocc_core.viz.raster import EMPTY, draw_cubes
+from fbocc_core.viz.slices import BACKGROUND
 
-BACKGROUND = (13, 16, 24)
 HEIGHT_COLOURS = np.column_stack(  # from the grid's floor to its top, for results that have no classes
     [
         np.interp(np.linspace(0, 1, CLASS_COUNT), (0, 0.16, 0.3, 0.55, 1), channel)
@@ -30,7 +30,7 @@ def has_classes(voxels: Voxels) -> bool:
 def face_colours(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Face and rim (n, 6) of measured voxels, which are solid, and of predicted ones, which look hollow."""
     return np.hstack([colours, colours * 0.84]), np.hstack(
-        [colours * 0.56 + np.multiply(BACKGROUND, 0.3), colours * 0.92]
+        [colours * 0.64 + np.multiply(BACKGROUND, 0.3), colours * 0.9]
     )
 
 
@@ -43,7 +43,7 @@ class ChaseView:
         back, ahead = 0.95 * reach, 0.16 * reach
         position = (ahead - back * np.cos(_PITCH), 0, back * np.sin(_PITCH))
         ego_from_camera = from_euler(position, pitch=_PITCH) @ BODY_FROM_OPTICAL
-        focal = 1.12 * size[1]
+        focal = 1.04 * size[1]
         intrinsics = np.array([[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]])
         self._eye = ego_from_camera[:3, 3]
         self._pixel_from_ego = intrinsics @ np.linalg.inv(ego_from_camera)[:3]

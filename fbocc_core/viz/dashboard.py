@@ -1,5 +1,6 @@
 """One picture of a frame and its result: cameras, voxels in perspective, costmap."""
 
+import cv2
 import numpy as np
 
 from fbocc_core.frame import Camera, Frame
@@ -7,9 +8,11 @@ from fbocc_core.result import Result
 from fbocc_core.viz import panels
 from fbocc_core.viz.chase import ChaseView, has_classes
 from fbocc_core.viz.ego import Body
+from fbocc_core.viz.slices import BACKGROUND
 
 WIDTH, HEIGHT = 1600, 900
 _MARGIN, _GAP, _SIDEBAR, _TALLEST_CAMERA = 16, 8, 372, 190
+_VIEW_WIDTH, _SOFT_EDGE = WIDTH - _SIDEBAR - _MARGIN, 72
 
 
 class Dashboard:
@@ -28,10 +31,13 @@ class Dashboard:
         if frame.sequence != self._sequence:
             self._sequence, self._start_ns, self._cameras = frame.sequence, frame.stamp_ns, {}
         if self._view is None or self._view.grid != result.voxels.grid:
-            centre = ((WIDTH - _SIDEBAR - _MARGIN) // 2, round(0.56 * HEIGHT))
-            self._view = ChaseView(result.voxels.grid, self._body, (WIDTH, HEIGHT), centre)
+            centre = (_VIEW_WIDTH // 2, round(0.56 * HEIGHT))
+            self._view = ChaseView(result.voxels.grid, self._body, (_VIEW_WIDTH, HEIGHT), centre)
         self._by_class = self._by_class or has_classes(result.voxels)
-        canvas = self._view.render(result.voxels, self._by_class)
+        view = self._view.render(result.voxels, self._by_class)
+        fade = np.linspace(1, 0, _SOFT_EDGE, dtype=np.float32)[:, None] ** 1.5
+        view[:, -_SOFT_EDGE:] = view[:, -_SOFT_EDGE:] * fade + (1 - fade) * BACKGROUND + 0.5
+        canvas = cv2.copyMakeBorder(view, 0, 0, 0, WIDTH - _VIEW_WIDTH, cv2.BORDER_CONSTANT, value=BACKGROUND)
         self._draw_cameras(canvas, frame)
         bottom = HEIGHT - _MARGIN + _GAP
         legend = panels.legend_panel(_SIDEBAR, self._by_class)

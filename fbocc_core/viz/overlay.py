@@ -12,7 +12,7 @@ from fbocc_core.result import Result
 
 TILE_WIDTH = 640
 FARTHEST = 50.0  # metres: the end of the colour scale
-_NEAR_TO_FAR = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[::-1].copy(), cv2.COLORMAP_TURBO)[:, 0, ::-1]
+_NEAR_TO_FAR = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TURBO)[0, ::-1, ::-1]
 
 
 def lidar_overlay(cameras: Sequence[Camera], result: Result) -> np.ndarray:

@@ -15,10 +15,10 @@ from fbocc_core.viz.ego import Body
 Colour = tuple[int, ...]
 INK, FAINT, CARD, BORDER = (236, 239, 245), (150, 160, 180), (20, 24, 35), (52, 60, 80)
 COST_KEY = {
-    "passable": (38, 92, 104),
-    "costly": (236, 178, 84),
-    "blocked": (255, 84, 92),
-    "unknown": (28, 33, 47),
+    "passable": (34, 128, 128),
+    "costly": (92, 66, 116),
+    "blocked": (255, 128, 104),
+    "unknown": (24, 28, 41),
 }
 _SHORT_NAMES = {"construction_vehicle": "construction", "driveable_surface": "road"}
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -28,7 +28,7 @@ def _cost_palette() -> np.ndarray:
     """By a cost's byte, so unknown is last."""
     palette = np.full((256, 3), COST_KEY["unknown"], np.uint8)
     palette[:99] = np.linspace(COST_KEY["passable"], COST_KEY["costly"], 99)
-    palette[99:101] = (226, 132, 76), COST_KEY["blocked"]
+    palette[99:101] = (104, 56, 98), COST_KEY["blocked"]
     return palette
 
 
