@@ -1,0 +1,162 @@
+"""Random lidars, with the faults of real ones."""
+
+import math
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from fbocc_core.classes import UNLABELLED
+from fbocc_core.frame import Lidar
+from fbocc_core.geometry.poses import from_euler
+from fbocc_core.sim.mesh import Finish, Rng, pick
+from fbocc_core.sim.textures import is_window, mottle, speckle
+from fbocc_core.sim.world import Moment
+
+SWEEP_SECONDS = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class LidarModel:
+    name: str
+    ego_from_lidar: np.ndarray
+    directions: np.ndarray  # (n, 3), as reported
+    true_directions: np.ndarray  # each beam is slightly out of calibration
+    range_bias: np.ndarray
+    times: np.ndarray  # seconds after the stamp
+    noise: float  # metres
+    reach: float  # metres, on a bright target
+    dropout: float
+    grass_height: float
+    rain: float  # the share of beams that a drop returns
+
+    def scan(
+        self, rng: Rng, moment: Moment, stamp_ns: int, pose: np.ndarray, later_pose: np.ndarray
+    ) -> Lidar:
+        """`later_pose` is the ego's one sweep on, and skews the cloud."""
+        start, end = pose @ self.ego_from_lidar, later_pose @ self.ego_from_lidar
+        start, change = start.astype(np.float32), (end - start).astype(np.float32)
+        progress = self.times[:, None] / np.float32(SWEEP_SECONDS)
+        origins = start[:3, 3] + progress * change[:3, 3]
+        rays = self.true_directions @ start[:3, :3].T + progress * (self.true_directions @ change[:3, :3].T)
+        hits = moment.cast(origins, rays)
+        chance = rng.random((len(rays), 2), np.float32)
+        ranges = _respond(origins, rays, *hits, chance, self.reach, self.dropout, self.grass_height)
+        labels = hits.paint[:, 0].copy()
+        drops = rng.integers(len(rays), size=int(self.rain * len(rays)))
+        ranges[drops], labels[drops] = (
+            np.minimum(rng.uniform(2, 12, len(drops)), hits.distance[drops]),
+            UNLABELLED,
+        )
+        kept = np.flatnonzero(ranges)
+        measured = (
+            ranges[kept] + self.range_bias[kept] + self.noise * rng.standard_normal(len(kept), np.float32)
+        )
+        points = self.directions.take(kept, axis=0) * measured[:, None]
+        intensity = hits.paint[kept, 3] / np.float32(255)
+        return Lidar(
+            self.name, stamp_ns, pose, self.ego_from_lidar, points, self.times[kept], intensity, labels[kept]
+        )
+
+
+def random_lidar(rng: Rng, beams: int | None = None) -> LidarModel:
+    """With `beams` 0 it is a solid-state lidar that looks ahead."""
+    if beams is None:
+        beams = pick(rng, (0, 16, 32, 40, 64, 128), (0.7, 0.9, 3.6, 0.4, 3.6, 0.6))
+        height = rng.uniform(1.6, 2.1) if rng.random() < 0.78 else rng.uniform(0.5, 2.5)
+    else:
+        height = 1.9
+    elevation, azimuth = _spinning(rng, beams) if beams else _solid_state(rng)
+    tilt = rng.normal(0, 0.012, 2)
+    mount = from_euler((rng.uniform(0, 1.2), 0, height), *tilt, rng.uniform(0, 6.3) if beams else 0)
+    per_beam = np.ones_like(elevation) * rng.normal(size=(2, len(elevation), 1))
+    directions = _unit(elevation, azimuth)
+    # The vehicle's own roof hides the nearest ground.
+    in_ego = directions @ mount[:3, :3].T
+    blind = height * rng.uniform(0.8, 2.0) * np.array([rng.uniform(1, 1.4), 1])
+    clear = np.hypot(*(in_ego[:, :2] / blind).T) * height > -in_ego[:, 2]
+    return LidarModel(
+        name="lidar",
+        ego_from_lidar=mount,
+        directions=directions[clear],
+        true_directions=_unit(elevation + per_beam[0] * rng.uniform(0, 0.0012), azimuth)[clear],
+        range_bias=(per_beam[1].ravel() * rng.uniform(0, 0.025)).astype(np.float32)[clear],
+        times=(azimuth.ravel() / (2 * np.pi) * SWEEP_SECONDS).astype(np.float32)[clear],
+        noise=rng.uniform(0.005, 0.025),
+        reach=rng.uniform(70, 220),
+        dropout=rng.uniform(0, 0.08),
+        grass_height=math.exp(rng.uniform(math.log(0.025), math.log(0.2))),
+        rain=rng.uniform(0, 0.001) * (rng.random() < 0.08),
+    )
+
+
+def _spinning(rng: Rng, beams: int) -> tuple[np.ndarray, np.ndarray]:
+    fields = {
+        16: ((-15, 15),),
+        32: ((-31, 11), (-31, 11), (-25, 15), (-16, 15)),
+        64: ((-25, 2), (-25, 2), (-25, 2), (-22, 22)),
+    }
+    low, high = np.radians(pick(rng, fields.get(beams, ((-25, 15), (-22, 22)))) + rng.normal(0, 0.8, 2))
+    # Many lidars put their beams closer together near the horizon.
+    even, crowding = np.linspace(low, high, beams), pick(rng, (0, rng.uniform(0, 0.5)))
+    elevation = even * (1 - crowding + crowding * np.abs(even / np.where(even < 0, low, high)))
+    columns = int(rng.uniform(900, 2100) if beams == 64 else rng.uniform(850, 1300))
+    azimuth = np.linspace(-np.pi, np.pi, columns, endpoint=False) + rng.uniform(0, 0.005, (beams, 1))
+    return np.broadcast_to(elevation[:, None], azimuth.shape), azimuth
+
+
+def _solid_state(rng: Rng) -> tuple[np.ndarray, np.ndarray]:
+    wide, tall = np.radians(rng.uniform((35, 12), (60, 35)))
+    if rng.random() < 0.5:
+        rows, columns = np.meshgrid(np.linspace(-1, 1, 100), np.linspace(-1, 1, 400), indexing="ij")
+        return tall * rows, wide * columns
+    turn = np.linspace(0, 60, 24000)[None]  # the rosette of two turning prisms
+    rosette = (np.exp(7.31j * turn) + np.exp(-4.67j * turn)) / 2
+    return tall * rosette.imag, wide * rosette.real
+
+
+def _unit(elevation: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
+    up, around = elevation.ravel().astype(np.float32), azimuth.ravel().astype(np.float32)
+    return np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _respond(
+    origins: np.ndarray,
+    rays: np.ndarray,
+    distances: np.ndarray,
+    normals: np.ndarray,
+    paint: np.ndarray,
+    chance: np.ndarray,
+    reach: float,
+    dropout: float,
+    grass_height: float,
+) -> np.ndarray:
+    """The range that each beam reports, or 0 for none."""
+    ranges = np.zeros(len(rays), np.float32)
+    for i, distance in enumerate(distances):
+        if distance > reach:
+            continue
+        dx, dy, dz, finish = rays[i, 0], rays[i, 1], rays[i, 2], paint[i, 1]
+        x, y, z = origins[i, 0] + distance * dx, origins[i, 1] + distance * dy, origins[i, 2] + distance * dz
+        nx, ny, nz = normals[i, 0], normals[i, 1], normals[i, 2]
+        facing = abs(nx * dx + ny * dy + nz * dz) / math.sqrt(nx * nx + ny * ny + nz * nz)
+        albedo, lost, depth = 0.5, dropout, chance[i, 1]
+        if finish == Finish.GLASS.value:
+            lost, distance = 0.7, distance + (depth > 0.5) * (depth - 0.5) * 2  # some return from the inside
+        elif finish == Finish.FACADE.value and is_window(x, y, z):
+            lost, distance = 0.5 + 0.5 * speckle(x / 3, y / 3, z / 3), distance + 0.15
+        elif finish == Finish.GLOSS.value:
+            albedo = (paint[i, 3] / 255) ** 1.5 * facing + 0.01
+            lost += 0.3 * (paint[i, 3] < 45)
+        elif finish == Finish.ASPHALT.value:
+            albedo = 0.3
+        elif finish == Finish.LEAF.value:
+            facing, distance = 0.7, distance + (depth - 0.5) * 0.14
+        elif finish == Finish.GRASS.value:
+            blades = grass_height * (1 + 0.9 * mottle(x / 2.5, y / 2.5)) * (0.25 + 0.75 * depth * depth)
+            facing, distance = 0.5, distance - min(blades / max(facing, 0.08), 0.2 * distance)
+        signal = albedo * facing * (reach / distance) ** 2
+        if chance[i, 0] > lost and signal > 0.1 + 0.3 * chance[i, 0]:
+            ranges[i] = distance
+    return ranges

@@ -1,0 +1,202 @@
+"""What stands beside the road. A lot's own x runs along the road and its y away from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fbocc_core.sim import people, plants, structures, vehicles
+from fbocc_core.sim.ground import Ground
+from fbocc_core.sim.mesh import Mesh, Rng, pick
+from fbocc_core.sim.site import Shape, Spot
+
+TREES = (plants.tree, plants.tree, plants.tree, plants.conifer)
+STEM = (0.4, 0.4)  # a plant's footprint: its crown may overhang anything
+PANEL = 4.0  # metres; fences are built in panels so that they follow the ground
+Boundary = Callable[[Rng, float], Mesh]
+
+
+def any_vehicle(rng: Rng) -> Shape:
+    return pick(rng, (vehicles.car, vehicles.truck, vehicles.bus, vehicles.trailer), (14, 2, 0.7, 0.3))
+
+
+def line(ground: Ground, boundary: Boundary, start: Spot, length: float) -> None:
+    site = ground.site
+    count = max(1, round(length / PANEL))
+    panel = boundary(site.rng, length / count)
+    for index in range(count):
+        site.put(panel, start.shifted((index + 0.5) * length / count, 0), (length / count - 0.7, 0.2))
+
+
+@dataclass(frozen=True)
+class Lot:
+    ground: Ground
+    corner: Spot
+    length: float
+    depth: float
+
+    def house(self) -> None:
+        rng, setback = self.ground.site.rng, self.ground.site.rng.uniform(1.5, 9)
+        drive = rng.uniform(2.8, 6) * (rng.random() < 0.75)
+        if drive:
+            self._driveway(drive, setback + 5, pick(rng, (self.ground.paving, self.ground.parking)))
+            if rng.random() < 0.5:
+                self.ground.site.put(
+                    vehicles.car, self.corner.shifted(drive / 2, rng.uniform(2.6, 6), np.pi / 2)
+                )
+            if rng.random() < 0.5:
+                garage = structures.building(rng, drive, 6, 2.5)
+                self.ground.site.put(garage, self.corner.shifted(drive / 2, setback + 8))
+        front = np.clip(self.length - drive - rng.uniform(1, 5), 5, 16)
+        self._building((drive + self.length) / 2, setback, front, rng.uniform(8, 12), rng.uniform(3, 8.5))
+        boundaries: tuple[Boundary, ...] = (plants.hedge, plants.hedge, structures.fence, structures.wall)
+        for inset in pick(rng, ((), (0.3,), (0.3,), (0.2, 1.1))):
+            kind = plants.hedge if inset > 1 else pick(rng, boundaries)
+            line(self.ground, kind, self.corner.shifted(drive, inset), self.length - drive)
+        if rng.random() < 0.6:
+            line(
+                self.ground,
+                pick(rng, boundaries),
+                self.corner.shifted(self.length, 1, np.pi / 2),
+                self.depth - 2,
+            )
+        self._scatter((plants.bush, plants.bush, plants.undergrowth), rng.uniform(0, 9), setback + 1)
+        self._scatter((*TREES, plants.bush), rng.uniform(0, 7))
+        self._scatter((structures.debris,), 0.3, 3)
+
+    def block(self) -> None:
+        rng = self.ground.site.rng
+        setback = 0.1 if rng.random() < 0.45 else rng.uniform(1, 10)
+        if setback < 1 or rng.random() < 0.5:
+            self._pave(pick(rng, (self.ground.paving, self.ground.island), (5, 1)))
+            self._scatter((people.pedestrian, structures.fixture, vehicles.bicycle), setback * 0.6, setback)
+        else:
+            self._scatter((plants.bush, plants.undergrowth, plants.tree), setback, setback)
+            if rng.random() < 0.5:
+                line(
+                    self.ground,
+                    pick(rng, (plants.hedge, structures.fence)),
+                    self.corner.shifted(0, 0.4),
+                    self.length,
+                )
+        front = self.length - pick(rng, (0.5, rng.uniform(1, 6)))
+        self._building(self.length / 2, setback, front, rng.uniform(9, 20), rng.uniform(4, 22))
+
+    def park(self) -> None:
+        site, rng = self.ground.site, self.ground.site.rng
+        if rng.random() < 0.5:
+            path = self.corner.shifted(self.length / 2, self.depth / 2, rng.uniform(0.8, 2.3))
+            site.fill(site.cover, path, self.depth * 1.2, rng.uniform(1.5, 3), self.ground.paving)
+        if rng.random() < 0.4:
+            line(
+                self.ground,
+                pick(rng, (plants.hedge, structures.fence)),
+                self.corner.shifted(0, rng.uniform(0.4, 4)),
+                self.length,
+            )
+        self._scatter(
+            (*TREES, plants.bush, plants.bush, plants.undergrowth), self.length * rng.uniform(0.15, 0.8)
+        )
+        self._scatter((people.pedestrian, structures.lamp, structures.fixture), 1.5)
+
+    def meadow(self) -> None:
+        rng = self.ground.site.rng
+        if rng.random() < 0.3:
+            line(
+                self.ground,
+                pick(rng, (plants.hedge, structures.fence)),
+                self.corner.shifted(0, rng.uniform(1, 5)),
+                self.length,
+            )
+        self._scatter((plants.tree, plants.bush, plants.undergrowth), rng.uniform(0, 6))
+
+    def wood(self) -> None:
+        rng = self.ground.site.rng
+        self._scatter((plants.bush, plants.bush, plants.undergrowth), self.length * rng.uniform(0.1, 1.3), 8)
+        self._scatter((*TREES, plants.bush, plants.undergrowth), self.length * rng.uniform(0.4, 1.1))
+
+    def car_park(self) -> None:
+        site, rng = self.ground.site, self.ground.site.rng
+        inset, fullness, slant = pick(rng, (0, 1.5, 3)), rng.uniform(0.25, 0.95), pick(rng, (0, 0, 0.5))
+        self._pave(self.ground.parking, inset)
+        self._driveway(5, 5, self.ground.parking)
+        rows = [y + inset for y in (2.7, 13.7, 20.2) if y + inset + 2.4 < self.depth]
+        if len(rows) > 1 and rng.random() < 0.6:
+            strip = self.corner.shifted(self.length / 2, inset + 17)
+            site.fill(
+                site.cover, strip, self.length - 5, 1.5, pick(rng, (self.ground.grass, self.ground.island))
+            )
+            for x in rng.uniform(-0.4, 0.4, 3) * self.length:
+                site.put(pick(rng, (plants.tree, structures.lamp, plants.bush)), strip.shifted(x, 0), STEM)
+        for y in rows:
+            for x in np.arange(1.5, self.length - 1, rng.uniform(2.5, 3.0) + slant):
+                if rng.random() < fullness:
+                    turn = pick(rng, (-1, 1)) * np.pi / 2 + slant + rng.normal(0, 0.03)
+                    kind = pick(rng, (vehicles.car, vehicles.truck, vehicles.motorcycle), (16, 1, 1))
+                    site.put(kind, self.corner.shifted(x, y + rng.normal(0, 0.2), turn))
+        if inset:
+            self._scatter((plants.bush, plants.tree), self.length / 8, inset)
+        self._scatter((people.pedestrian, structures.lamp, structures.cone), 2.5)
+
+    def depot(self) -> None:
+        site, rng = self.ground.site, self.ground.site.rng
+        self._pave(self.ground.parking)
+        self._building(self.length / 2, 18, self.length - 2, 12, rng.uniform(4, 9))
+        if rng.random() < 0.5:
+            line(self.ground, structures.fence, self.corner.shifted(6, 0.3), self.length - 6)
+        for x in np.arange(2, self.length - 2, rng.uniform(3.6, 7)):
+            kind = pick(rng, (vehicles.trailer, vehicles.truck, vehicles.bus), (3, 2, 1))
+            site.put(kind, self.corner.shifted(x, rng.uniform(7.5, 9.5), pick(rng, (-1, 1)) * np.pi / 2))
+        self._scatter((structures.debris, people.pedestrian), 3)
+
+    def works(self) -> None:
+        rng = self.ground.site.rng
+        self._pave(pick(rng, (self.ground.soil, self.ground.parking)))
+        for x in np.arange(1, self.length - 1, 2.5):
+            self.ground.site.put(structures.barrier, self.corner.shifted(x, 0.5))
+        for _ in range(3):
+            spot = self.corner.shifted(rng.uniform(0, self.length), rng.uniform(4, 14), rng.uniform(0, 6.3))
+            self.ground.site.put(vehicles.excavator, spot)
+        self._scatter((structures.debris, structures.cone, people.pedestrian), 9, 12)
+
+    def _pave(self, surface: int, inset: float = 0.0) -> None:
+        centre = self.corner.shifted(self.length / 2, (self.depth + inset) / 2)
+        self.ground.site.fill(self.ground.site.cover, centre, self.length, self.depth - inset + 0.4, surface)
+
+    def _driveway(self, width: float, length: float, surface: int) -> None:
+        site, centre = self.ground.site, self.corner.shifted(width / 2, length / 2 - 3)
+        site.fill(site.cover, centre, width, length + 6, surface)
+        site.fill(self.ground.dropped_kerbs, centre, width, length + 6, 1)
+
+    def _building(self, x: float, setback: float, length: float, depth: float, height: float) -> None:
+        site, spot = self.ground.site, self.corner.shifted(x, setback + depth / 2)
+        if site.is_clear(spot, length, depth):
+            site.put(structures.building(site.rng, length, depth, height), spot, (length, depth))
+
+    def _scatter(self, shapes: tuple[Shape, ...], mean_count: float, depth: float | None = None) -> None:
+        site, rng = self.ground.site, self.ground.site.rng
+        for _ in range(rng.poisson(mean_count)):
+            x, y, turn = rng.uniform(0, (self.length, depth or self.depth, 2 * np.pi))
+            site.put(pick(rng, shapes), self.corner.shifted(x, y + 0.3, turn), STEM)
+
+
+def build_lots(ground: Ground) -> None:
+    """Line every road with lots, and then fill the land behind them."""
+    site, rng, style = ground.site, ground.site.rng, ground.style
+    site.taken[:] = ground.off_road < ground.frontage - 0.3
+    kinds, weights = zip(*style.lots.items(), strict=True)
+    for road, behind in [*((road, 0) for road in ground.roads), (ground.roads[0], 26)]:
+        for side in (-1, 1):
+            along = rng.uniform(-10, 0) if road is ground.roads[0] else rng.uniform(24, 32)
+            while along < road.length:
+                kind = pick(rng, kinds, weights)
+                length = rng.uniform(12, 24) if kind == "house" else rng.uniform(16, 45)
+                kerb = road.start.shifted(
+                    along + length * (side < 0), side * road.edge(side), np.pi * (side < 0)
+                )
+                middle = kerb.shifted(length / 2, 1)
+                corner = kerb.shifted(0, float(ground.frontage[site.cell(middle)]) + behind)
+                if site.holds(corner) or site.holds(corner.shifted(length, 0)):
+                    getattr(Lot(ground, corner, length, 25.0), kind)()
+                along += length
+    site.taken[ground.off_road < ground.frontage - 0.3] = 0

@@ -1,0 +1,81 @@
+"""Vegetation. Foliage is loose leaves, so that rays enter it as they do in life."""
+
+import numpy as np
+
+from fbocc_core.classes import Label
+from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, blob, box, join, painted, rod, tint
+
+GREENS = ((55, 85, 35), (40, 65, 35), (85, 110, 45), (60, 80, 50), (70, 95, 40), (105, 105, 50), (30, 45, 30))
+SHADE = (22, 32, 20)
+
+
+def _leaves(rng: Rng, centres: np.ndarray, size: float) -> Mesh:
+    shades = tint(rng, *GREENS) * rng.uniform(0.55, 1.4, (len(centres), 1))
+    triangles = centres[:, None] + rng.normal(0, size, (len(centres), 3, 3))
+    return painted(triangles, Label.VEGETATION, shades, Finish.LEAF)
+
+
+def _lobe(rng: Rng, centre: Point, radii: Point, density: float) -> np.ndarray:
+    """Leaf positions in an ellipsoid, most of them near its surface."""
+    count = int(12 + density * 4 * (radii[0] * radii[1] + radii[0] * radii[2] + radii[1] * radii[2]))
+    directions = rng.normal(size=(count, 3))
+    reach = (1.08 - np.abs(rng.normal(0, 0.25, count))) / np.linalg.norm(directions, axis=1)
+    return directions * reach[:, None] * radii + centre
+
+
+def tree(rng: Rng) -> Mesh:
+    radius, clearance = rng.uniform(1.1, 4.2), rng.uniform(1.3, 4.2)
+    depth, density = radius * rng.uniform(0.6, 1.3), rng.uniform(3, 13)
+    fork = (*rng.normal(0, 0.15, 2), clearance)
+    bark, girth = tint(rng, (75, 62, 50), (110, 105, 95)), 0.04 + radius * rng.uniform(0.03, 0.08)
+    wood, lobes = [rod((0, 0, -0.4), fork, girth, 0.8 * girth)], []
+    for _ in range(rng.integers(3, 7)):
+        centre = rng.uniform(-0.6, 0.6, 3) * (radius, radius, depth) + (0, 0, clearance + depth)
+        wood.append(rod(fork, centre, 0.55 * girth, 0.03, sides=4))
+        lobes.append(_lobe(rng, centre, rng.uniform(0.4, 0.7, 3) * (radius, radius, depth), density))
+    return join(
+        [painted(np.concatenate(wood), Label.VEGETATION, bark), _leaves(rng, np.concatenate(lobes), 0.15)]
+    )
+
+
+def conifer(rng: Rng) -> Mesh:
+    height, radius, skirt = rng.uniform(2.5, 12), rng.uniform(0.6, 2.4), rng.uniform(0.1, 1.6)
+    count = int(height * radius * rng.uniform(35, 70))
+    up, angle = 1 - np.sqrt(rng.random(count)), rng.uniform(0, 2 * np.pi, count)
+    out = radius * (1 - up) * rng.uniform(0.55, 1.1, count)
+    centres = np.column_stack([out * np.cos(angle), out * np.sin(angle), skirt + up * height])
+    trunk = painted(rod((0, 0, -0.4), (0, 0, height), 0.18, 0.04), Label.VEGETATION, (60, 48, 40))
+    return join([trunk, _leaves(rng, centres, 0.13)])
+
+
+def bush(rng: Rng) -> Mesh:
+    radii = np.exp(rng.uniform(-0.9, 0.6)) * rng.uniform(0.75, 1.25, 3)
+    centres = [
+        np.array([*rng.normal(0, 0.4, 2), rng.uniform(0.4, 0.9)]) * radii for _ in range(rng.integers(1, 4))
+    ]
+    leaves = np.concatenate([_lobe(rng, centre, radii, rng.uniform(12, 30)) for centre in centres])
+    core = painted(blob(centres[0], radii * rng.uniform(0.3, 0.75)), Label.VEGETATION, SHADE, Finish.LEAF)
+    return join([_leaves(rng, leaves[leaves[:, 2] > -0.1], 0.085), core])
+
+
+def undergrowth(rng: Rng) -> Mesh:
+    """A patch of weeds or a planted bed."""
+    spread, height = rng.uniform(0.6, 1.6, 2), rng.uniform(0.35, 1.0)
+    count = int(spread.prod() * 300)
+    places = rng.normal(0, 0.6, (count, 2))
+    up = height * rng.uniform(0.3, 1, count) * np.exp(-0.3 * (places**2).sum(1))
+    return _leaves(rng, np.column_stack([places * spread, up]), 0.08)
+
+
+def hedge(rng: Rng, length: float) -> Mesh:
+    """Runs along x. It may be clipped or wild."""
+    width, height, wildness = rng.uniform(0.5, 1.6), rng.uniform(0.6, 2.6), rng.uniform(0.02, 0.2)
+    count = int(length * (2 * height + width) * rng.uniform(18, 32))
+    along, around = rng.uniform(-0.5, 0.5, count) * length, rng.uniform(0, np.pi, count)
+    squareness = rng.uniform(1.1, 1.8)
+    swell = 1 + wildness * np.sin(along * rng.uniform(0.8, 3) + rng.uniform(0, 6))
+    y = np.clip(squareness * 1.5 * np.cos(around), -1, 1) * width / 2 * swell
+    z = np.minimum(squareness * np.minimum(around, np.pi - around) * 0.62, 1) * height * swell
+    centres = np.column_stack([along, y, z]) + rng.normal(0, wildness, (count, 3))
+    core = box((0, 0, -0.3), (length - 0.3, max(width - rng.uniform(0.2, 0.6), 0.05), height * 0.85 + 0.2))
+    return join([_leaves(rng, centres, 0.075), painted(core, Label.VEGETATION, SHADE, Finish.LEAF)])
