@@ -1,0 +1,68 @@
+"""The average of several networks, and of mirrored and scaled copies of the scene."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from fbocc_core.classes import CLASS_COUNT, STATE_OCCUPIED, STATE_UNKNOWN
+from fbocc_core.frame import Frame
+from fbocc_core.geometry.resample import resample
+from fbocc_core.models.observation import Similarity, decode_photos
+from fbocc_core.models.predictor import History, NetworkPredictor
+from fbocc_core.result import Measurement, Prediction
+
+# Changes of the scene with their weights. The first changes nothing.
+AUGMENTED = tuple(
+    (Similarity(np.eye(4), scale, mirror), weight)
+    for scale, weight in ((1.0, 1.0), (0.9, 0.5), (1.1, 0.8))
+    for mirror in (False, True)
+)
+
+
+class AveragingPredictor:
+    def __init__(self, members: Sequence[NetworkPredictor], augment: bool) -> None:
+        self.members, self.changes = members, AUGMENTED if augment else AUGMENTED[:1]
+        self.name = " + ".join(member.name for member in members) + (", augmented" if augment else "")
+        self.cameras_may_clear = all(member.cameras_may_clear for member in members)
+
+    def predict(
+        self, frame: Frame, measurement: Measurement, history: list[History] | None
+    ) -> tuple[Prediction, list[History]]:
+        grid, earlier, histories = measurement.grid, iter(history or ()), []
+        numbers = np.arange(grid.voxel_count).reshape(grid.shape)
+        occupied, total, passes = (
+            np.zeros(grid.voxel_count, np.float32),
+            np.zeros(grid.voxel_count, np.float32),
+            [],
+        )
+        with torch.inference_mode():
+            for member in self.members:
+                photos = decode_photos(frame, member.network.architecture.image_size)
+                for change, weight in self.changes:
+                    state = resample(
+                        measurement.state, grid, grid, np.linalg.inv(change.matrix), STATE_UNKNOWN
+                    )
+                    changed = Measurement(grid, tuple(map(change.scan, measurement.scans)), state)
+                    pose = change.pose(frame.world_from_ego)
+                    encoded, decoded, own = member.run(
+                        frame, pose, changed, tuple(map(change.photo, photos)), next(earlier, ())
+                    )
+                    histories.append(own)
+                    places = resample(numbers, grid, grid, change.matrix, -1).ravel()
+                    weights = (places >= 0) * np.float32(weight)
+                    share = weights * decoded.occupancy.sigmoid().cpu().numpy().ravel()[places]
+                    occupied, total = occupied + share, total + weights
+                    passes.append((member, encoded, decoded, places, share))
+            probability = occupied / total
+            wanted = np.flatnonzero((probability >= 0.5) | (measurement.state.ravel() == STATE_OCCUPIED))
+            votes = np.zeros((len(wanted), CLASS_COUNT), np.float32)
+            for member, encoded, decoded, places, share in passes:
+                theirs, row_of = np.zeros(grid.voxel_count, bool), np.zeros(grid.voxel_count, np.int64)
+                theirs[places[wanted]] = True
+                voxels, logits = member.classify(encoded, decoded, theirs)
+                row_of[voxels] = np.arange(len(voxels))
+                votes += share[wanted, None] * logits.softmax(1).cpu().numpy()[row_of[places[wanted]]]
+        classes = np.zeros(grid.voxel_count, np.uint8)
+        classes[wanted] = votes.argmax(1)
+        return Prediction(probability.reshape(grid.shape), classes.reshape(grid.shape)), histories
