@@ -1,6 +1,6 @@
 """What each step of the pipeline hands on. Voxel arrays are [x, y, z] in the ego frame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,14 @@ class Scan:
     labels: np.ndarray | None = None
     name: str = ""  # the lidar's frame id
     rotation: np.ndarray = field(default_factory=lambda: np.eye(3))  # ego_from_lidar's
+
+    def subset(self, indices: np.ndarray) -> "Scan":
+        return replace(
+            self,
+            points=self.points.take(indices, axis=0),
+            intensity=None if self.intensity is None else self.intensity[indices],
+            labels=None if self.labels is None else self.labels[indices],
+        )
 
 
 @dataclass(frozen=True, eq=False)
