@@ -16,3 +16,12 @@ def shared() -> Path:
     if not (folder / "data").is_dir():
         pytest.skip(f"no real test data in {folder}: set FBOCC_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def bench(tmp_path: Path):
+    """Starts the node in another process, and talks to it over DDS."""
+    from ros_bench import Bench
+
+    with Bench(tmp_path) as bench:
+        yield bench

@@ -1,0 +1,162 @@
+"""ROS topics in, frames out. It all runs on the executor's thread, and never waits."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.expand_topic_name import expand_topic_name
+from rclpy.node import Node
+from rclpy.validate_full_topic_name import validate_full_topic_name
+
+from fbocc_core.config.sensors import SensorsConfig
+from fbocc_core.errors import InputError
+from fbocc_core.frame import Frame
+from fbocc_core.sensors.assembler import FrameAssembler
+from fbocc_core.sensors.headers import SECOND, Message
+from fbocc_core.sensors.streams import SensorStatus
+from fbocc_core.sensors.topics import (
+    CAMERA_INFO,
+    CLOUD,
+    COMPRESSED_IMAGE,
+    IMAGE,
+    ODOMETRY,
+    TF,
+    Topics,
+    choose_topics,
+)
+from fbocc_core.sensors.transforms import TransformTree
+from fbocc_ros.losses import Losses
+from fbocc_ros.subscriptions import Subscriptions
+
+if TYPE_CHECKING:
+    from fbocc_ros.strict_sync import StrictSync
+    from fbocc_ros.tf_poses import TfPoses
+
+STATIC_TF = "/tf_static"
+log = logging.getLogger(__name__)
+
+
+def check_setup(config: SensorsConfig) -> None:
+    for topic in filter(None, (*config.lidars, *config.cameras, *config.camera_infos, config.odometry)):
+        try:
+            validate_full_topic_name(expand_topic_name(topic, "node", "/"))
+        except (InvalidTopicNameException, ValueError):
+            raise InputError(f"'{topic}' in the sensors' settings is no legal topic name.") from None
+    if not config.odometry and not find_spec("tf2_ros"):
+        raise InputError(
+            "This ROS has no tf2_ros. Install it, or set sensors.odometry and sensors.mountings."
+        )
+    if config.sync == "strict" and not find_spec("message_filters"):
+        raise InputError("This ROS has no message_filters. Install it, or set sensors.sync to deadline.")
+
+
+class Inputs:
+    def __init__(self, node: Node, config: SensorsConfig, on_frame: Callable[[Frame], None]) -> None:
+        self._node, self._config, self._on_frame = node, config, on_frame
+        self._subscriptions = Subscriptions(node, self._receive)
+        self._tree = TransformTree(config.timeout)
+        self._tf: TfPoses | None = None
+        if not config.odometry:
+            from fbocc_ros import tf_poses
+
+            self._tf = tf_poses.TfPoses(node, self.poll)
+        self._types: dict[str, str] = {}  # of every topic ever seen, so that a dead sensor is missed
+        self._infos: dict[str, Message] = {}
+        self._arrivals: dict[str, int] = {}
+        self._losses = Losses()
+        self._dropped_before = 0
+        self._use(Topics())
+
+    @property
+    def dropped_frames(self) -> int:
+        return self._dropped_before + self.assembler.dropped_frames
+
+    def discover(self) -> None:
+        """Follow the graph: sensors may start, stop and change their QoS at any time."""
+        listed = self._config.lidars or self._config.cameras
+        home = "/" if listed else self._node.get_namespace().rstrip("/") + "/"
+        published = self._subscriptions.published()
+        self._types |= {t: kind for t, kind in published.items() if t.startswith(home) and "/debug/" not in t}
+        if (topics := choose_topics(self._config, self._types)) != self._topics:
+            log.info(
+                "Lidars: %s. Cameras: %s.", *(", ".join(t) or "none" for t in (topics.lidars, topics.cameras))
+            )
+            self._dropped_before = self.dropped_frames
+            self._use(topics)
+        wanted: dict[str, tuple[str, ...]] = dict.fromkeys(topics.lidars, (CLOUD,))
+        for image, info in topics.cameras.items():
+            wanted |= {image: (IMAGE, COMPRESSED_IMAGE), info: (CAMERA_INFO,)}
+        if self._config.odometry:
+            wanted[self._config.odometry] = (ODOMETRY,)
+            if find_spec("tf2_msgs"):
+                wanted[STATIC_TF] = (TF,)
+        self._subscriptions.follow(wanted)
+
+    def poll(self) -> None:
+        for frame in self.assembler.poll(time.monotonic_ns()):
+            self._on_frame(frame)
+
+    def statistics(self) -> list[SensorStatus]:
+        now_ns = time.monotonic_ns()
+        return [self._explained(status, now_ns) for status in self.assembler.statistics(now_ns)]
+
+    def waiting_for(self) -> str:
+        """What holds frames up, in words."""
+        now_ns = time.monotonic_ns()
+        reasons = [f"{status.topic}: {status.problem}" for status in self.statistics() if status.problem]
+        if (odometry := self._config.odometry) and self._age(odometry, now_ns) > self._config.timeout:
+            reasons.insert(0, f"{odometry}: {self._subscriptions.absence(odometry) or 'no pose is coming'}")
+        if not self._topics.lidars and not self._topics.cameras:
+            reasons.append(f"{self.assembler.waiting_for(now_ns)} under {self._node.get_namespace()}")
+        return "; ".join(reasons) or self.assembler.waiting_for(now_ns)
+
+    def close(self) -> None:
+        self._subscriptions.follow({})
+        if self._tf:
+            self._tf.unregister()
+
+    def _use(self, topics: Topics) -> None:
+        self._topics = topics
+        self.assembler = FrameAssembler(self._config, topics, self._tf or self._tree)
+        for topic, info in self._infos.items():
+            self.assembler.add(topic, info, time.monotonic_ns())
+        self._strict: StrictSync | None = None
+        if self._config.sync == "strict" and len(sensors := (*topics.lidars, *topics.cameras)) > 1:
+            from fbocc_ros import strict_sync
+
+            self._strict = strict_sync.StrictSync(self._config, sensors)
+
+    def _receive(self, topic: str, message: Message) -> None:
+        self._arrivals[topic] = now_ns = time.monotonic_ns()
+        if topic == STATIC_TF:
+            self._tree.add_transforms(message, static=True)
+        elif topic == self._config.odometry:
+            self._tree.add_odometry(message, self._config.odom_frame, self._config.base_frame)
+        else:
+            self._losses.add(topic, message)
+            if topic in self._topics.cameras.values():
+                self._infos[topic] = message
+                self.assembler.add(topic, message, now_ns)
+            elif self._strict:
+                self.assembler.add_matched(self._strict.add(topic, message), now_ns)
+            else:
+                self.assembler.add(topic, message, now_ns)
+        self.poll()
+
+    def _age(self, topic: str, now_ns: int) -> float:
+        return (now_ns - self._arrivals[topic]) / SECOND if topic in self._arrivals else float("inf")
+
+    def _explained(self, status: SensorStatus, now_ns: int) -> SensorStatus:
+        """With what only the node can know: the graph, the transport and the synchroniser."""
+        topic, problem = status.topic, status.problem
+        if self._age(topic, now_ns) > self._config.timeout:
+            if absence := self._subscriptions.absence(topic):
+                return replace(status, problem=f"{problem}, and {absence}")
+        elif self._strict and (status.age is None or status.age > self._config.timeout):
+            problem = "it comes, but strict sync finds no message of every other sensor to match"
+        loss = self._losses.warning(topic, self._topics.cameras.get(topic))
+        return replace(status, problem="; ".join(filter(None, (problem, loss))))

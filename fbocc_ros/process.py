@@ -1,0 +1,64 @@
+"""What the node's and the player's processes have in common."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rclpy
+from rclpy.logging import get_logger
+from rclpy.signals import SignalHandlerOptions
+
+from fbocc_core.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class _RosLog(logging.Handler):
+    """The core logs with Python's logging, since it knows no ROS."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.logger = get_logger(name)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # Three calls, because rclpy ties each line of code to one severity.
+        if record.levelno >= logging.ERROR:
+            self.logger.error(self.format(record))
+        elif record.levelno >= logging.WARNING:
+            self.logger.warning(self.format(record))
+        else:
+            self.logger.info(self.format(record))
+
+
+def log_to_ros(name: str) -> None:
+    logging.getLogger().handlers = [_RosLog(name)]
+    for package in ("fbocc_core", "fbocc_ros"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+@contextmanager
+def ros_process(name: str) -> Iterator[None]:
+    """Bad input ends it with its message and exit 2."""
+    # rclpy's own handlers would shut the context down before the last message is out.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    log_to_ros(name)
+    try:
+        yield
+    except (InputError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        pass
+    finally:
+        rclpy.try_shutdown()
+
+
+def stop_on_signal() -> threading.Event:
+    """From now on Ctrl-C and SIGTERM only set this event, so they never land in the middle of a callback."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

@@ -1,0 +1,85 @@
+"""A drive that this process publishes over real DDS gives the node's process the offline grids."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: run `make test`")
+
+from ros_bench import PATIENCE, cells
+from scipy.spatial.transform import Rotation
+
+from fbocc_core.config import Config
+from fbocc_core.pipeline import Pipeline
+from fbocc_core.sensors.headers import stamp_of
+from fbocc_core.sim.drive import DemoSource
+from fbocc_core.sources.conversion import write_bags
+from fbocc_core.sources.messages import mountings
+from fbocc_core.sources.opening import open_source
+from fbocc_core.sources.result_messages import read_voxels
+from fbocc_ros.player import Player
+
+
+@pytest.fixture(scope="module")
+def bag(tmp_path_factory):
+    path = tmp_path_factory.mktemp("drive") / "bag"
+    write_bags(DemoSource(5), path, folder_each=False)
+    return path
+
+
+def rig_of(frame) -> dict:
+    lines = [
+        " ".join(map(str, (name, *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_euler("xyz"))))
+        for name, pose in mountings(frame).items()
+    ]
+    return {"mountings": lines, "deadline": 2.0, "timeout": 20.0}
+
+
+@pytest.mark.filterwarnings("ignore:Gimbal lock")
+@pytest.mark.parametrize("weights", ["none", "bundled"])
+def test_the_grids_are_the_offline_ones(bench, bag, weights):
+    settings = {"grid": {"range": 40.0}, "mapping": {"timeout": 25.0}}
+    settings |= {"model": {"weights": weights, "device": "cpu", "precision": "fp32"}}
+    config = Config.model_validate(settings)
+    frames, pipeline, player = (
+        list(open_source(bag, config)),
+        Pipeline.from_config(config),
+        Player(bench.node),
+    )
+    outgoing = [player.messages(frame) for frame in frames]
+    bench.listen("voxels")
+    bench.listen("costmap")
+    bench.start(sensors=rig_of(frames[0]), **settings)
+    sensors = [publisher for publisher, _ in outgoing[0] if publisher.topic_name.startswith(bench.namespace)]
+    bench.wait(lambda: all(publisher.get_subscription_count() for publisher in sensors))
+
+    for frame, messages in zip(frames, outgoing, strict=True):
+        for publisher, data in messages:
+            publisher.publish(data)
+            publisher.wait_for_all_acked()
+        expected = pipeline.step(frame)
+        voxels, costmap = (bench.stamped(output, frame.stamp_ns) for output in ("voxels", "costmap"))
+        got, _, world_from_ego = read_voxels(voxels)
+        np.testing.assert_allclose(world_from_ego, expected.world_from_ego, atol=1e-9)
+        # Mountings pass through Euler angles here, so a point on a voxel's face may fall either way.
+        assert np.mean(got.state == expected.voxels.state) > 0.9999
+        assert np.mean(got.semantics == expected.voxels.semantics) > 0.9999
+        assert np.mean(cells(costmap) == expected.costmap.cost) > 0.999
+        assert (cells(costmap) == 0).any() and (cells(costmap) == 100).any()
+
+
+@pytest.mark.filterwarnings("ignore:Gimbal lock")
+def test_the_player_loops_a_bag_with_its_clock(bench, bag):
+    first = next(iter(open_source(bag, Config())))
+    bench.start("use_sim_time:=true", sensors=rig_of(first))
+    player = bench.start(
+        f"source:={bag}", "rate:=0.5", program="player", sensors={"odometry": "", "mountings": []}
+    )
+    late_ns = bench.wait(lambda: (stamp_ns := stamp_of(bench.passable())) > first.stamp_ns + 2e8 and stamp_ns)
+    bench.wait(lambda: stamp_of(bench.passable()) < late_ns)
+    assert bench.interrupt(player) == 0
+    assert "Traceback" not in bench.log
+
+
+def test_the_player_refuses_a_missing_source(bench):
+    assert bench.start("source:=/no/such/bag", program="player").wait(PATIENCE) == 2
+    assert "/no/such/bag does not exist" in bench.log
