@@ -293,3 +293,25 @@ def test_topics_are_chosen_once_for_each_sensor():
     cameras["/cam/color/image_raw/compressed"] = "/cam/color/camera_info"
     assert choose_topics(SensorsConfig(), types) == Topics(("/points",), cameras)
     assert choose_topics(SensorsConfig(lidars=("/other",)), types) == Topics(("/other",))
+
+
+def test_a_pose_jump_is_doubt_and_not_speed():
+    poses = [
+        (
+            ms,
+            "/tf",
+            messages.tf_message(
+                at(ms), "odom", {"base_link": from_euler((0, 3 * (ms > 450), 0)) @ pose_at(at(ms))}
+            ),
+        )
+        for ms in range(-100, 1000, 50)
+    ]
+    run = Run(poses, sent("/lidar", range(0, 1000, 100)), topics=Topics(("/lidar",)))
+    np.testing.assert_allclose([frame.twist for frame in run.frames], [[10, 0, 0, 0, 0, 0]] * 10, atol=1e-6)
+    np.testing.assert_allclose([frame.pose_sigma for frame in run.frames], [0] * 5 + [3] + [0] * 4)
+
+
+def test_a_cloud_in_the_world_frame_is_refused():
+    registered = [(0, "/lidar", messages.lidar_message(lidar_at(START, "odom")))]
+    run = Run(tf(100), registered, topics=Topics(("/lidar",)))
+    assert not run.frames and "rays have no origin" in run.waiting

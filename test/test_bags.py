@@ -1,5 +1,7 @@
 import pickle
-from contextlib import suppress
+import shutil
+import sqlite3
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +10,8 @@ from recordings import MS, START, assert_same_frames, drive, messages_of, pose_a
 
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
-from fbocc_core.sensors.assembler import LOST_POSE_SIGMA
+from fbocc_core.pipeline import Pipeline
+from fbocc_core.sensors.motion import LOST_POSE_SIGMA
 from fbocc_core.sources import messages
 from fbocc_core.sources.opening import open_source
 
@@ -224,3 +227,44 @@ def test_real_bags_decode_once_the_vehicle_is_said_to_stand_still(shared):
     assert frame.cameras[0].lens.width == 1280 and frame.cameras[0].image.rgb(64, 48).std() > 10
     (frame,) = source_of(bags / "rosbag2_mcap_rerun", odom_frame="base_link")
     assert len(frame.cameras) == len(frame.lidars) == 1
+
+
+def test_every_scan_yields_a_frame_from_any_start_however_scarce_the_transforms(tmp_path):
+    whole = drive(450, points=3)
+    static, *sent = without("/tf", "/odom", frames=whole, when=lambda ms: not 35_000 < ms < 37_000)
+    sent = [static._replace(topic="/tf"), *(o for o in sent if o.topic != "/odom")]
+    source = source_of(write_bag(tmp_path / "bag", sent))
+    assert [int(name) for name in source.frame_names("bag")] == [frame.stamp_ns for frame in whole]
+    assert_same_frames([next(source.frames("bag", 360))], [whole[360]])
+    for start in (100, 440):
+        frame = next(source.frames("bag", start))
+        assert (frame.stamp_ns, frame.pose_sigma) == (whole[start].stamp_ns, LOST_POSE_SIGMA)
+
+
+def test_scans_without_a_pose_leave_no_trace_in_later_grids(tmp_path):
+    frames = read(tmp_path, without("/tf", "/odom", frames=drive(20), when=lambda ms: ms > 500))
+    pipeline = Pipeline()
+    *_, last = map(pipeline.step, frames)
+    np.testing.assert_array_equal(last.voxels.state, Pipeline().step(frames[-1]).voxels.state)
+
+
+@pytest.mark.parametrize("form", ["ros1", "ros1 bz2"])
+def test_a_killed_ros1_recorder_leaves_a_chunk_of_length_zero(tmp_path, form, caplog):
+    data = bytearray(FORMS[form](tmp_path / "bag", messages_of(FRAMES)).read_bytes())
+    header = data.rindex(b"\x04\0\0\0op=\x05")
+    at = header + int.from_bytes(data[header - 4 : header], "little")
+    length, data[at : at + 4] = int.from_bytes(data[at : at + 4], "little"), bytes(4)
+    (tmp_path / "killed.bag.active").write_bytes(data[: at + 4 + length])
+    assert_same_frames(list(source_of(tmp_path / "killed.bag.active")), FRAMES)
+    assert "truncated" in caplog.text
+
+
+def test_a_killed_ros2_recorder_leaves_messages_in_the_journal(tmp_path):
+    path = FORMS["db3"](tmp_path / "bag", messages_of(FRAMES))
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.executescript(
+            "CREATE TEMP TABLE kept AS SELECT * FROM messages; DELETE FROM messages;"
+            "PRAGMA journal_mode = WAL; INSERT INTO messages SELECT * FROM kept;"
+        )
+        shutil.copytree(path.parent, tmp_path / "killed")
+    assert_same_frames(list(source_of(tmp_path / "killed")), FRAMES)

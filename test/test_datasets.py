@@ -5,7 +5,6 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from fbocc_core.pipeline import Pipeline
 from hypothesis import given
 from hypothesis import strategies as st
 from recordings import JPEG, assert_same_frames, drive, messages_of, write_bag
@@ -17,6 +16,7 @@ from fbocc_core.cli import app
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
 from fbocc_core.geometry.poses import transform
+from fbocc_core.pipeline import Pipeline
 from fbocc_core.sim.drive import DemoSource
 from fbocc_core.sources import nuscenes_tables
 from fbocc_core.sources.conversion import write_bags
@@ -280,9 +280,10 @@ def test_the_real_nuscenes_scene_as_a_bag_gives_the_same_frames_and_grids(shared
     assert bag[0].twist is folder[0].twist is None
     np.testing.assert_allclose([f.twist for f in bag[1:]], [f.twist for f in folder[1:]], atol=1e-9)
     pipelines = Pipeline(), Pipeline()
-    for pair in zip(folder[:6], bag, strict=False):
+    for pair in zip(folder, bag, strict=True):
         one, other = (pipeline.step(frame) for pipeline, frame in zip(pipelines, pair, strict=True))
-        np.testing.assert_array_equal(one.state, other.state)
+        np.testing.assert_array_equal(one.voxels.state, other.voxels.state)
+        np.testing.assert_array_equal(one.costmap.cost, other.costmap.cost)
 
 
 def test_real_semantickitti_has_its_road_on_the_ground(shared):

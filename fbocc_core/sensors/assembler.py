@@ -12,18 +12,17 @@ import numpy as np
 from fbocc_core.config.sensors import SensorsConfig, numbers_by_name
 from fbocc_core.errors import InputError
 from fbocc_core.frame import Camera, Frame, Lidar
-from fbocc_core.geometry.poses import twist_between
 from fbocc_core.sensors.calibration import Calibration
 from fbocc_core.sensors.clouds import decode_cloud
 from fbocc_core.sensors.headers import SECOND, Message, frame_of, stamp_of
 from fbocc_core.sensors.images import read_image
+from fbocc_core.sensors.motion import Motion
 from fbocc_core.sensors.placing import Placer
 from fbocc_core.sensors.rig import Rig
 from fbocc_core.sensors.streams import Reading, SensorStatus, Stream
 from fbocc_core.sensors.topics import Topics, is_rectified
 from fbocc_core.sensors.transforms import JUMP_NS, PoseLookup, PoseUnavailable
 
-LOST_POSE_SIGMA = 1000.0  # metres: the pose is only the last one known, so no history applies
 LIVE_QUEUE, OFFLINE_QUEUE = 24, 256  # messages for each sensor
 
 
@@ -46,7 +45,7 @@ class FrameAssembler:
         self.rig = Rig(config, poses)
         self.restarts = 0  # how often the stamps jumped back
         self.dropped_frames = 0
-        self.lost_poses = 0  # offline frames that went out with LOST_POSE_SIGMA
+        self.lost_poses = 0  # offline frames that went out with the last known pose
         self._config, self._topics, self._poses, self._sequence = config, topics, poses, sequence
         self._offline, self._placer = offline, Placer(self.rig, topics.cameras)
         capacity = OFFLINE_QUEUE if offline else LIVE_QUEUE
@@ -58,7 +57,8 @@ class FrameAssembler:
         }
         self._timeout_ns, self._slop_ns = round(config.timeout * SECOND), round(config.slop * SECOND)
         self._deadline_ns = self._timeout_ns if offline else round(config.deadline * SECOND)
-        self._last: tuple[int, np.ndarray | None] | None = None  # the last frame's stamp and trusted pose
+        self._last_ns: int | None = None  # the last frame's stamp
+        self._motion = Motion(self.rig)
         self._ready: list[Frame] = []
         self._waiting = ""
 
@@ -135,19 +135,25 @@ class FrameAssembler:
             stream.restart()
         if not stream.add(reading):
             return None
+        if self._offline:  # a camera whose clock runs ahead would fill its long queue with images
+            stream.queue = [
+                r for r in stream.queue if r.leads or now_ns - r.arrival_ns < 4 * self._timeout_ns
+            ]
         stream.others_elapsed_ns = {topic: other.elapsed_ns for topic, other in self._streams.items()}
         if self._leads(stream):
-            if self._last is not None and reading.stamp_ns < self._last[0] - max(JUMP_NS, self._timeout_ns):
+            if self._last_ns is not None and reading.stamp_ns < self._last_ns - max(
+                JUMP_NS, self._timeout_ns
+            ):
                 self._restart(reading.stamp_ns)  # a new leader, on another clock
             # What came while the sensors before this one were falling silent leads too.
             for queued in stream.queue:
-                queued.leads |= self._last is None or queued.stamp_ns > self._last[0] + self._slop_ns
+                queued.leads |= self._last_ns is None or queued.stamp_ns > self._last_ns + self._slop_ns
             reading.leads = True
         return reading
 
     def _restart(self, stamp_ns: int) -> None:
         self.restarts += 1
-        self._last = None
+        self._last_ns = None
         self._poses.restart()
         for stream in self._streams.values():
             stream.queue = [r for r in stream.queue if not r.leads or r.stamp_ns == stamp_ns]
@@ -167,9 +173,9 @@ class FrameAssembler:
         leader, *later = leaders
         stream = self._streams[leader.topic]
         waited = float("inf") if now_ns is None else now_ns - leader.arrival_ns
-        if self._last is not None and leader.stamp_ns <= self._last[0]:
+        if self._last_ns is not None and leader.stamp_ns <= self._last_ns:
             return self._drop(leader, "a message came after a newer frame had gone out")
-        if self._yields_to_a_lidar(leader, later):
+        if self._gives_way(leader, later):
             leader.leads = False
             return True
         in_time = waited < self._deadline_ns
@@ -196,7 +202,7 @@ class FrameAssembler:
             self.lost_poses += 1
         return True
 
-    def _yields_to_a_lidar(self, leader: Reading, later: list[Reading]) -> bool:
+    def _gives_way(self, leader: Reading, later: list[Reading]) -> bool:
         """When a sensor comes back, its stand-in's last message joins its frame."""
         rank = list(self._streams).index
         return any(
@@ -233,14 +239,9 @@ class FrameAssembler:
                 continue
             reading = stream.nearest(leader.stamp_ns)
             stream.skew_ns = None if reading is None else reading.stamp_ns - leader.stamp_ns
-            if self._is_silent(stream) and abs(stream.skew_ns or self._slop_ns + 1) > self._slop_ns:
-                problems[topic] = stream.problem or "it is silent, so frames go on without it"
             if reading is None or abs(reading.stamp_ns - leader.stamp_ns) > self._slop_ns:
-                if (apart := self._clock_difference(stream, leader)) and topic not in problems:
-                    problems[topic] = (
-                        f"its stamps are {apart:+.2f} s from those of {leader.topic}, so it is left out. "
-                        "Synchronise the clocks, or set sensors.clock_offsets"
-                    )
+                if problem := self._why_absent(stream, leader):
+                    problems[topic] = problem
                 continue
             try:
                 placed[topic] = self._place(reading, self._offline and not may_wait)[0]
@@ -252,12 +253,19 @@ class FrameAssembler:
             self._streams[topic].complain(problem)
         return placed
 
-    def _clock_difference(self, stream: Stream, leader: Reading) -> float:
-        """Seconds between the two sensors' clocks, if that is what keeps them apart, or else 0."""
+    def _why_absent(self, stream: Stream, leader: Reading) -> str:
+        """Empty if the sensor only lost a message, or is slower than the leader."""
+        if self._is_silent(stream):
+            return stream.problem or "it is silent, so frames go on without it"
         if stream.newest_ns is None or stream.arrival_ns is None:
-            return 0.0
+            return ""
         apart = (stream.newest_ns - stream.arrival_ns) - (leader.stamp_ns - leader.arrival_ns)
-        return apart / SECOND if abs(apart) > 2 * self._slop_ns else 0.0
+        if abs(apart) <= self._slop_ns:
+            return ""
+        return (
+            f"its stamps are {apart / SECOND:+.2f} s from those of {leader.topic} on arrival, so it is "
+            "left out. If the clocks differ, set sensors.clock_offsets; if it is late, raise sensors.deadline"
+        )
 
     def _drop(self, leader: Reading, reason: str) -> bool:
         self.dropped_frames += 1
@@ -278,7 +286,6 @@ class FrameAssembler:
             for reading in stream.queue:
                 reading.leads &= reading.stamp_ns != used_ns
         sensors = [parts[topic] for topic in self._streams if topic in parts]
-        after_loss = self._last is not None and self._last[1] is None
         frame = Frame(
             self._sequence,
             f"{stamp_ns:019d}" + (f"_{self.restarts}" if self.restarts else ""),
@@ -286,16 +293,7 @@ class FrameAssembler:
             pose,
             tuple(sensor for sensor in sensors if isinstance(sensor, Camera)),
             tuple(sensor for sensor in sensors if isinstance(sensor, Lidar)),
-            self._twist(stamp_ns, pose) if trusted else None,
-            0.0 if trusted and not after_loss else LOST_POSE_SIGMA,
+            *self._motion.update(stamp_ns, pose, trusted),
         )
         self._ready.append(frame)
-        self._last, self._waiting = (stamp_ns, pose if trusted else None), ""
-
-    def _twist(self, stamp_ns: int, pose: np.ndarray) -> np.ndarray | None:
-        """From past poses only, so that a bag gives what the node would."""
-        if self._last is not None and self._last[1] is not None and stamp_ns - self._last[0] <= SECOND:
-            return twist_between(self._last[1], pose, (stamp_ns - self._last[0]) / SECOND)
-        with suppress(PoseUnavailable):
-            return twist_between(self.rig.world_from_ego(stamp_ns - SECOND // 10)[0], pose, 0.1)
-        return None
+        self._last_ns, self._waiting = stamp_ns, ""

@@ -42,15 +42,16 @@ def decode_cloud(message: Message) -> Cloud:
         raise InputError(f"A cloud needs the fields x, y and z, but has only: {', '.join(fields)}.")
     with np.errstate(over="ignore", invalid="ignore"):
         axes = [_column(message, fields[name]).astype(np.float32).ravel() for name in "xyz"]
-    keep = np.flatnonzero(valid_returns(*axes))
+    valid = valid_returns(*axes)
+    keep = slice(None) if valid.all() else np.flatnonzero(valid)
 
     def optional(*names: str) -> np.ndarray | None:
         name = next((name for name in names if name in fields), None)
-        return None if name is None else _column(message, fields[name]).ravel().take(keep)
+        return None if name is None else _column(message, fields[name]).flatten()[keep]
 
     times, intensity, labels = optional(*TIME_FIELDS), optional("intensity"), optional(LABEL_FIELD)
     return Cloud(
-        np.stack([axis.take(keep) for axis in axes], axis=1),
+        np.stack([axis[keep] for axis in axes], axis=1),
         None if times is None else _seconds_after(times, stamp_of(message)),
         None if intensity is None else intensity.astype(np.float32, copy=False),
         None if labels is None else labels.astype(np.uint8, copy=False),
@@ -79,7 +80,9 @@ def _seconds_after(raw: np.ndarray, stamp_ns: int) -> np.ndarray | None:
     known = np.isfinite(times)
     if not known.any():
         return None
-    first, last = (times.min(), times.max()) if known.all() else (times[known].min(), times[known].max())
+    if not known.all():
+        times[~known] = np.median(times[known])
+    first, last = times.min(), times.max()
     nanoseconds = raw.dtype.kind in "iu" or last - first > 1e4 or first > 1e14
     scale = 1 / SECOND if nanoseconds else 1.0
     first, last, stamp = first * scale, last * scale, stamp_ns / SECOND
@@ -90,4 +93,6 @@ def _seconds_after(raw: np.ndarray, stamp_ns: int) -> np.ndarray | None:
     epoch = 0.0 if raw.dtype.itemsize < 8 or abs(middle) <= abs(middle - stamp) else stamp
     if abs(middle - epoch) > MAX_SWEEP:
         epoch = first  # the lidar's own clock, under a header stamped by the host
-    return np.where(known, times * scale - epoch, 0).astype(np.float32)
+    times *= scale
+    times -= epoch
+    return times.astype(np.float32)

@@ -58,6 +58,9 @@ _LAYOUTS = {
 
 
 def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    # Halving is OpenCV's fast path, and gives what a JPEG decoded at reduced size does.
+    while pixels.shape[1] >= 2 * width and pixels.shape[0] >= 2 * height:
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
     if pixels.shape[:2] == (height, width):
         return pixels
     aliasing = pixels.shape[1] >= 2 * width or pixels.shape[0] >= 2 * height

@@ -65,14 +65,15 @@ class NuScenesSource(Source):
 
 def _keep_downloaded(scene: Scene) -> bool:
     """Forget the sensors that this copy has no files of, as when only the cameras were downloaded."""
-    if not all(scene.captures):
-        return False
-    there = set()
-    for captures in scene.captures:
-        unseen = (capture for capture in captures if capture.sensor.channel not in there)
-        there |= {capture.sensor.channel for capture in unseen if (scene.root / capture.filename).is_file()}
-    scene.absent = {capture.sensor.channel for capture in scene.captures[0]} - there
-    return bool(there)
+    scene.absent = {sensor.channel for sensor in scene.sensors}
+    for index in range(len(scene.tokens)):
+        unseen = [capture for capture in scene.captures(index) if capture.sensor.channel in scene.absent]
+        scene.absent -= {
+            capture.sensor.channel for capture in unseen if (scene.root / capture.filename).is_file()
+        }
+        if not scene.absent:
+            break
+    return any(sensor.channel not in scene.absent for sensor in scene.sensors)
 
 
 def _matrices(rows: Sequence[Sequence[float]] | np.ndarray) -> np.ndarray:
@@ -92,7 +93,7 @@ def _leader(captures: list[Capture]) -> int:
 
 
 def _frame(sequence: str, scene: Scene, index: int) -> Frame:
-    captures = scene.captures[index]
+    captures = scene.captures(index)
     poses, mountings = _matrices([c.pose for c in captures]), _matrices([c.sensor.pose for c in captures])
     cameras, lidars = [], []
     for capture, pose, mounting in zip(captures, poses, mountings, strict=True):
@@ -104,7 +105,8 @@ def _frame(sequence: str, scene: Scene, index: int) -> Frame:
                     lidars.append(_lidar(scene, capture, pose, mounting))
     stamp_ns, pose, twist = captures[_leader(captures)].stamp_ns, poses[_leader(captures)], None
     if index > 0:
-        before = scene.captures[index - 1][_leader(scene.captures[index - 1])]
+        earlier = scene.captures(index - 1)
+        before = earlier[_leader(earlier)]
         if 0 < stamp_ns - before.stamp_ns <= SECOND:
             twist = twist_between(_matrices([before.pose])[0], pose, (stamp_ns - before.stamp_ns) / SECOND)
     boxes = None if scene.boxes is None else _boxes(scene.boxes[index], scene.tracks, pose)
@@ -116,7 +118,7 @@ def _frame(sequence: str, scene: Scene, index: int) -> Frame:
 def _camera(scene: Scene, capture: Capture, pose: np.ndarray, mounting: np.ndarray) -> Camera:
     image = read_picture(scene.root / capture.filename)
     (fx, _, cx), (_, fy, cy), _ = capture.sensor.intrinsic
-    lens = fit_lens(Lens(*capture.size, fx, fy, cx, cy), image.width, image.height)
+    lens = fit_lens(Lens(capture.size[0], capture.size[1], fx, fy, cx, cy), image.width, image.height)
     return Camera(capture.sensor.channel, capture.stamp_ns, pose, mounting, lens, image)
 
 

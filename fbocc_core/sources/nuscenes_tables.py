@@ -7,19 +7,20 @@ import codecs
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 
 from fbocc_core.classes import UNLABELLED, Label
 from fbocc_core.errors import InputError
 
 Row = dict[str, Any]
-_PIECE_BYTES = 1 << 20
-_MAX_ROW_BYTES = 1 << 23
+_PIECE_BYTES = 1 << 15  # small, so that rows are freed before the garbage collector looks at them
+_MAX_ROW_BYTES = 1 << 20
 _LABEL_OF_PREFIX = {  # the first that fits; anything else is OTHERS
     "human.pedestrian.personal_mobility": Label.OTHERS,
     "human.pedestrian.stroller": Label.OTHERS,
@@ -45,32 +46,43 @@ _LABEL_OF_PREFIX = {  # the first that fits; anything else is OTHERS
 }
 
 
-@dataclass(frozen=True)
-class Sensor:
+class Sensor(NamedTuple):
     channel: str
     pose: list[float]  # translation, then the quaternion as w, x, y, z
     intrinsic: list[list[float]]  # empty for the lidar
 
 
-@dataclass(slots=True)
-class Capture:
+class Capture(NamedTuple):
     sensor: Sensor
     stamp_ns: int
     filename: str
-    size: tuple[int, int]
+    size: Sequence[int]
     pose: Any  # its token, until that is replaced by seven numbers
-    labels: str = ""
+    labels: str
 
 
 @dataclass
 class Scene:
+    """Bytes and arrays, not many small objects, so that it is cheap to hand to a worker process."""
+
     root: Path
     tokens: list[str]
-    captures: list[list[Capture]]  # by sample, sorted by channel
+    packed: list[bytes]  # each sample's captures, as JSON
+    sensors: list[Sensor]
     boxes: list[np.ndarray] | None  # by sample, (n, 12): track number, label, pose, width, length, height
     tracks: list[str]
     label_of_id: np.ndarray  # for lidarseg
     absent: set[str] = field(default_factory=set)  # channels whose files were not downloaded
+
+    def captures(self, index: int) -> list[Capture]:
+        """One sample's, sorted by channel."""
+        return [Capture(self.sensors[number], *rest) for number, *rest in json.loads(self.packed[index])]
+
+
+def _pack(captures: list[Capture], sensors: list[Sensor]) -> bytes:
+    sensors += [capture.sensor for capture in captures if capture.sensor not in sensors]
+    ordered = sorted(captures, key=lambda capture: capture.sensor.channel)
+    return json.dumps([(sensors.index(sensor), *rest) for sensor, *rest in ordered]).encode()
 
 
 def label_of(category: str) -> int:
@@ -86,8 +98,8 @@ def rows(path: Path) -> Iterator[Row]:
             rest, closed = rest + decoder.decode(piece), not piece
             end = rest.rfind("}") + 1
             try:
-                whole = json.loads("[" + rest[:end].lstrip("[, \t\r\n") + "]")
-            except json.JSONDecodeError:
+                whole = from_json("[" + rest[:end].lstrip("[, \t\r\n") + "]", cache_strings="keys")
+            except ValueError:
                 if closed or len(rest) > _MAX_ROW_BYTES:
                     raise ValueError(f"{path.name} is no valid JSON") from None
                 continue  # that brace was inside a string
@@ -129,14 +141,15 @@ def _read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scen
     scenes = {}
     for name, scene in sorted(samples.items()):
         ordered = [token for _, token in sorted(scene)]
-        by_sample = [sorted(captures[token], key=lambda capture: capture.sensor.channel) for token in ordered]
-        scene_boxes = [np.frombuffer(boxes[token]).reshape(-1, 12).copy() for token in ordered]
+        sensors: list[Sensor] = []
+        packed = [_pack(captures.pop(token), sensors) for token in ordered]
+        scene_boxes = [np.array(boxes.pop(token, ()), np.float32).reshape(-1, 12) for token in ordered]
         numbers = np.unique(np.concatenate(scene_boxes)[:, 0])
         for table in scene_boxes:
             table[:, 0] = np.searchsorted(numbers, table[:, 0])
         own_tracks = [tracks[int(number)] for number in numbers]
         scenes[name] = Scene(
-            tables.parent, ordered, by_sample, scene_boxes if tracks else None, own_tracks, label_of_id
+            tables.parent, ordered, packed, sensors, scene_boxes if tracks else None, own_tracks, label_of_id
         )
     return scenes
 
@@ -172,16 +185,13 @@ def _read_captures(tables: Path, samples: set[str]) -> dict[str, list[Capture]]:
         for r in rows(tables / "ego_pose.json")
         if r["token"] in needed
     }
-    for sample in captures.values():
-        for capture in sample:
-            capture.pose = poses[capture.pose]
-    return captures
+    return {token: [c._replace(pose=poses[c.pose]) for c in sample] for token, sample in captures.items()}
 
 
 def _read_boxes(
     tables: Path, samples: set[str], labels: dict[str, int]
 ) -> tuple[list[str], dict[str, "array[float]"]]:
-    boxes: dict[str, array[float]] = defaultdict(lambda: array("d"))
+    boxes: dict[str, array[float]] = defaultdict(lambda: array("f"))
     if not (tables / "sample_annotation.json").is_file():
         return [], boxes
     instances = {

@@ -1,5 +1,6 @@
 """Finding a bag's pose source, and its world and base frames."""
 
+import math
 from typing import NamedTuple
 
 from fbocc_core.config.sensors import SensorsConfig, numbers_by_name
@@ -9,17 +10,18 @@ from fbocc_core.sensors.rig import FOOTPRINT_FRAME, Rig
 from fbocc_core.sensors.topics import ODOMETRY, TF
 from fbocc_core.sensors.transforms import PoseUnavailable, TransformTree
 from fbocc_core.sources.bags.reader import BagReader
-from fbocc_core.sources.bags.storage import log
+from fbocc_core.sources.bags.storage import Record, log
 
 WORLD_NAMES = ("odom", "odom_combined", "world", "map")  # the steadiest first
 _BASE_NAMES = ("base_link", FOOTPRINT_FRAME, "base", "body")
-_PATIENCE_NS = 30 * SECOND  # how much of a bag's tf is searched for a missing frame
+_PATIENCE_NS = 30 * SECOND  # how much of a bag's tf is searched at first
 
 
 class PoseSource(NamedTuple):
     config: SensorsConfig  # with the frames and the odometry topic that were found
     tree: TransformTree  # as it is near the start
     topics: tuple[str, ...]
+    firsts: list[Record]  # the first word on each moving frame
     clock_ns: int | None  # the poses' stamps less their log times; None for a vehicle that stands still
 
 
@@ -34,20 +36,36 @@ def add_pose(tree: TransformTree, config: SensorsConfig, topic: str, message: Me
         tree.add_transforms(message, is_static(topic))
 
 
+def children(message: Message) -> set[str]:
+    """The frames whose poses a TFMessage or an Odometry gives."""
+    return {item.child_frame_id.lstrip("/") for item in getattr(message, "transforms", [message])}
+
+
 def find_poses(bag: BagReader, config: SensorsConfig, sensor_frames: set[str]) -> PoseSource:
     """tf if it has the vehicle's pose, or else the bag's only Odometry topic."""
+    try:
+        return _find_poses(bag, config, sensor_frames, _PATIENCE_NS)
+    except InputError:
+        return _find_poses(bag, config, sensor_frames, math.inf)
+
+
+def _find_poses(
+    bag: BagReader, config: SensorsConfig, sensor_frames: set[str], patience_ns: float
+) -> PoseSource:
     tf_topics, odometries = bag.topics_of(TF), bag.topics_of(ODOMETRY)
     tree = TransformTree(config.timeout)
     clocks: dict[str, int] = {}  # by moving frame
     for _, message in bag.messages([topic for topic in tf_topics if is_static(topic)]):
         tree.add_transforms(message, static=True)
-    needed, start_ns = sensor_frames - numbers_by_name(config.mountings).keys(), None
-    for (log_ns, _, _), message in bag.messages([topic for topic in tf_topics if not is_static(topic)]):
+    needed = sensor_frames - numbers_by_name(config.mountings).keys()
+    firsts: list[Record] = []
+    for record, message in bag.messages([topic for topic in tf_topics if not is_static(topic)]):
         tree.add_transforms(message)
-        clocks |= {item.child_frame_id.lstrip("/"): stamp_of(item) - log_ns for item in message.transforms}
-        start_ns = log_ns if start_ns is None else start_ns
+        if children(message) - clocks.keys():
+            firsts.append(record.kept())
+            clocks |= dict.fromkeys(children(message), stamp_of(message.transforms[0]) - record.log_ns)
         joined = all(config.odom_frame in tree.ancestry(frame) for frame in (config.base_frame, *needed))
-        if joined or log_ns - start_ns > _PATIENCE_NS:
+        if joined or (firsts and record.log_ns - firsts[0].log_ns > patience_ns):
             break
     if not config.odometry:
         found = _with_frames(config, tree, needed, set(clocks))
@@ -58,14 +76,14 @@ def find_poses(bag: BagReader, config: SensorsConfig, sensor_frames: set[str]) -
                 log.warning(
                     "Taking '%s' as the world and '%s' as the base.", found.odom_frame, found.base_frame
                 )
-            return PoseSource(found, tree, tuple(tf_topics), moving[0] if moving else None)
+            return PoseSource(found, tree, tuple(tf_topics), firsts, moving[0] if moving else None)
         if len(odometries) != 1:
             raise InputError(_why_no_pose(config, tree, odometries))
         config = config.model_copy(update={"odometry": odometries[0]})
     if config.odometry not in odometries:
         there = ", ".join(odometries) or "nothing"
         raise InputError(f"sensors.odometry: it has no Odometry on {config.odometry}, only on: {there}.")
-    (log_ns, _, _), message = bag.first(config.odometry)
+    record, message = bag.first(config.odometry)
     add_pose(tree, config, config.odometry, message)
     if not _has_pose(config, tree):
         found = _with_frames(config, tree, {message.child_frame_id.lstrip("/")}, set())
@@ -75,7 +93,13 @@ def find_poses(bag: BagReader, config: SensorsConfig, sensor_frames: set[str]) -
             f"{config.odometry} tracks '{message.child_frame_id}', which nothing joins to "
             f"'{config.base_frame}'. Add it to sensors.mountings, or make it sensors.base_frame."
         )
-    return PoseSource(config, tree, (*tf_topics, config.odometry), stamp_of(message) - log_ns)
+    return PoseSource(
+        config,
+        tree,
+        (*tf_topics, config.odometry),
+        [*firsts, record.kept()],
+        stamp_of(message) - record.log_ns,
+    )
 
 
 def _has_pose(config: SensorsConfig, tree: TransformTree) -> bool:

@@ -13,8 +13,8 @@ from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
 from fbocc_core.sensors.assembler import FrameAssembler
 from fbocc_core.sensors.headers import SECOND, Message
-from fbocc_core.sensors.transforms import TransformTree
-from fbocc_core.sources.bags.poses import add_pose, is_static
+from fbocc_core.sensors.transforms import HISTORY_NS, TransformTree
+from fbocc_core.sources.bags.poses import add_pose, children, is_static
 from fbocc_core.sources.bags.reader import BagReader, deserialize, storage_files
 from fbocc_core.sources.bags.storage import Record
 from fbocc_core.sources.bags.survey import survey
@@ -43,7 +43,8 @@ class _Index:
     names: list[str] = field(default_factory=list)
     log_times: list[int] = field(default_factory=list)  # when each frame was complete
     restart_times: list[int] = field(default_factory=list)  # when the stamps jumped back
-    sticky: list[Record] = field(default_factory=list)  # changes of mounting or calibration
+    sticky: list[Record] = field(default_factory=list)  # changes of calibration, and a pose now and then
+    pose_times: dict[str, int] = field(default_factory=dict)  # when each frame's pose last went there
 
 
 class _Recording:
@@ -102,8 +103,13 @@ class _Recording:
             changes = assembler.calibration_changes
             feed(log_ns, topic, message)
             if index is not None:
-                if is_static(topic) or assembler.calibration_changes != changes:
+                moved = children(message) if topic in pose_topics else set()
+                stale = any(
+                    index.pose_times.get(child, -HISTORY_NS) + HISTORY_NS <= log_ns for child in moved
+                )
+                if stale or is_static(topic) or assembler.calibration_changes != changes:
                     index.sticky.append(record.kept())
+                    index.pose_times |= dict.fromkeys(moved, log_ns)
                 index.restart_times += [log_ns] * (assembler.restarts - len(index.restart_times))
             for frame in assembler.poll(log_ns):
                 count += 1

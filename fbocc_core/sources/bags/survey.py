@@ -32,7 +32,7 @@ class Survey:
     config: SensorsConfig  # with the frames and the odometry topic that were found
     topics: Topics
     pose_topics: tuple[str, ...]
-    early: tuple[Record, ...]  # calibrations and mountings, however late they were recorded
+    early: tuple[Record, ...]  # the first calibrations and transforms, however late they were recorded
 
 
 def survey(bag: BagReader, config: SensorsConfig) -> Survey:
@@ -48,7 +48,7 @@ def survey(bag: BagReader, config: SensorsConfig) -> Survey:
         except InputError as error:
             raise InputError(f"{info}: {error} Or list the other sensors in the config.") from None
         frames[camera] = frame_of(firsts[camera][1]) or calibration.frame
-    config, tree, pose_topics, pose_clock = find_poses(bag, config, set(frames.values()))
+    config, tree, pose_topics, first_poses, pose_clock = find_poses(bag, config, set(frames.values()))
     leader = next(iter(frames))
     (log_ns, _, _), message = firsts[leader]
     offset = numbers_by_name(config.clock_offsets).get(leader.lstrip("/"), [0.0])[0]
@@ -70,7 +70,7 @@ def survey(bag: BagReader, config: SensorsConfig) -> Survey:
     statics = [record.kept() for record, _ in islice(bag.messages(list(filter(is_static, pose_topics))), 256)]
     infos = [firsts[info][0].kept() for info in topics.cameras.values()]
     # Last first, so that the first word on each frame is the one that stands at the start.
-    return Survey(config, topics, pose_topics, (*infos, *reversed(statics)))
+    return Survey(config, topics, pose_topics, (*infos, *reversed([*statics, *first_poses])))
 
 
 def _absolute_topics(config: SensorsConfig) -> dict[str, object]:
