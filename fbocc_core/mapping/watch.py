@@ -56,6 +56,8 @@ class Watch:
         seconds = (frame.stamp_ns - self._stamp_ns) / 1e9
         if seconds < 0:
             return f"time went back by {-seconds:.2f} s"
+        if frame.pose_sigma > _MAX_SPEED:
+            return "the pose source is dead"
         moved, slack = frame.world_from_ego[:3, 3] - self._pose[:3, 3], _MAX_SPEED * seconds
         if self._velocity is not None:
             moved, slack = moved - self._velocity * seconds, _MAX_ACCELERATION * seconds**2 / 2
