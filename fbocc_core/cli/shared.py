@@ -1,6 +1,6 @@
 """Options and checks that several commands have in common."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -26,7 +26,7 @@ def refuse_to_overwrite(path: Path | None, overwrite: bool) -> None:
         raise InputError(f"{path} already holds something. Choose another path, or pass --overwrite.")
 
 
-def progress(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def progress(items: Iterable[T], description: str, total: int) -> Generator[T, None, None]:
     from rich.console import Console
     from rich.progress import track
 
