@@ -71,7 +71,7 @@ def write_occ3d(root: Path, train: dict[str, int], val: dict[str, int]) -> Path:
             np.savez(path, semantics=street(number, Grid()), mask_camera=np.ones(Grid().shape, np.uint8))
             pose = pose_of(number)
             ego_pose = {"translation": [*pose[:3, 3]], "rotation": [*np.roll(quaternion_of(pose), 1)]}
-            cameras = {"CAM_FRONT": {"intrinsics": [], "ego_pose": ego_pose}}
+            cameras = {"CAM_FRONT": {"img_path": "a.jpg", "ego_pose": ego_pose}}
             row = {"timestamp": str(stamp_of(number) // 1000), "ego_pose": ego_pose, "camera_sensor": cameras}
             scenes.setdefault(scene, {})[path.parent.name] = row
     table = {"train_split": list(train), "val_split": list(val), "scene_infos": scenes}

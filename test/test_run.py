@@ -145,11 +145,30 @@ def test_a_recording_that_never_works_is_refused_early():
     assert len(list(frames)) == 1000 - runner.HOPELESS_AFTER
 
 
-def test_an_output_that_fails_ends_the_run(fbocc, drive, options, tmp_path):
+def test_an_output_that_trips_over_one_frame_goes_on(drive):
+    frames, names = list(open_source(drive, Config())), []
+    outputs = [lambda frame, _: 1 / (frame is not frames[1]), lambda frame, _: names.append(frame.name)]
+    tally = runner.run(frames, Pipeline(), outputs)
+    assert (tally.done, tally.lost, len(names)) == (3, 1, 4)
+
+
+def test_a_disk_that_fails_ends_the_run(fbocc, drive, options, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / open_source(drive, Config()).sequences[0]).write_text("in the way")
     outcome = fbocc("run", drive, *options, "--overwrite", "--video", tmp_path / "film.mp4")
     assert outcome.status == 2 and not list(tmp_path.glob("*film*"))
+
+
+def test_ctrl_c_in_a_kernel_is_not_taken_for_a_bad_frame(drive, monkeypatch):
+    def kernel(*_):
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise SystemError("returned a result with an exception set")
+
+    monkeypatch.setattr(Pipeline, "step", kernel)
+    with pytest.raises(KeyboardInterrupt):
+        runner.run(open_source(drive, Config()), Pipeline(), [])
 
 
 def test_ctrl_c_leaves_only_whole_files(options, tmp_path):

@@ -43,8 +43,12 @@ def command(
         if next(numbers) == frames // 2:
             write_whole(still, png_bytes(picture))
 
-    with result_video(video, config) as film, closing(runner.read_ahead(DemoSource(frames))) as drive:
-        tally = runner.run(progress(drive, "Driving", frames), pipeline, [film_with_still])
+    with (
+        result_video(video, config) as film,
+        closing(runner.read_ahead(DemoSource(frames))) as drive,
+        closing(progress(drive, "Driving", frames)) as counted,
+    ):
+        tally = runner.run(counted, pipeline, [film_with_still])
     conclude(tally, video, still)
 
 

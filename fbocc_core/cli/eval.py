@@ -1,5 +1,6 @@
 """`fbocc eval`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -51,7 +52,8 @@ def command(
         recording = open_source(source, load_config(config_path))
     plan = make_plan(Request(truth, prediction, split, annotations, recording, topic, rays))
     shown = plan.keys_named(show) if show else [plan.keys[len(plan.keys) // 2]]
-    totals = add_up(progress(score_frames(plan.jobs, mask), "Scoring", len(plan.keys)), shown)
+    with closing(progress(score_frames(plan.jobs, mask), "Scoring", len(plan.keys))) as frames:
+        totals = add_up(frames, shown)
     scores = summarise(totals, mask, plan.context, rays)
     print_scores(scores, earlier)
     for path in filter(None, (json, report and report / SCORES_FILE)):

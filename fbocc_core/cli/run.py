@@ -53,7 +53,7 @@ def command(
     recording = open_source(source, config, split, annotations)
     pipeline = Pipeline.from_config(config)
     name = pipeline.predictor.name if pipeline.predictor else "none"
-    outputs: list[runner.Output] = [ResultFolder(out, describe_run(config, name, sensors))]
+    outputs: list[runner.Output] = [ResultFolder(out, describe_run(config, name), sensors)]
     with ExitStack() as stack:
         if video:
             from fbocc_core.offline.film import result_video
@@ -64,7 +64,8 @@ def command(
 
             outputs.append(stack.enter_context(result_bag(bag)))
         frames = stack.enter_context(closing(runner.read_ahead(recording)))
-        tally = runner.run(progress(frames, "Running", recording.frame_count()), pipeline, outputs, sensors)
+        counted = stack.enter_context(closing(progress(frames, "Running", recording.frame_count())))
+        tally = runner.run(counted, pipeline, outputs, sensors)
     conclude(tally, *filter(None, (out, video, bag)))
 
 

@@ -47,7 +47,7 @@ def annotation_headers(path: Path) -> dict[Key, Header]:
 
     def slim(row: dict) -> dict | Header | None:
         if "timestamp" not in row:
-            return None if "intrinsics" in row else row  # cameras are most of the file
+            return None if "img_path" in row else row  # cameras are most of the file
         pose = from_quaternion(row["ego_pose"]["translation"], np.roll(row["ego_pose"]["rotation"], -1))
         return Header(stamp_ns=int(row["timestamp"]) * 1000, pose=pose)
 

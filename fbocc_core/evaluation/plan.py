@@ -88,7 +88,8 @@ def _complete_headers(
 ) -> dict[Key, Header]:
     """Occ3D's files hold no stamps or poses, so those come from the most independent place that has them."""
     full_keys = {key: Key(key.sequence or request.truth.absolute().name, key.frame) for key in own}
-    listed = frames.annotation_headers(annotations) if annotations else {}
+    bare = any(header.pose is None or header.stamp_ns is None for header in own.values())
+    listed = frames.annotation_headers(annotations) if annotations and bare else {}
     recorded = {}
     if request.source:
         recorded = dict(frames.source_headers(request.source, {key.sequence for key in full_keys.values()}))

@@ -12,14 +12,19 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal import isal_zlib
 
+from fbocc_core.errors import InputError
+
 MAX_ARRAY_BYTES = 256_000_000
-DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, isal_zlib.error, struct.error, NotImplementedError)
+DAMAGE: Any = (zipfile.BadZipFile, isal_zlib.error, struct.error, NotImplementedError)
 _ZIP_VERSION, _UTF8_NAMES, _DEFLATE, _FIRST_DAY_OF_1980 = 20, 0x800, 8, 0x21
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A hidden path to write to, which becomes `path` if all goes well and is removed if not."""
+    path = path.resolve()
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file, so it cannot be replaced. Choose another path.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:

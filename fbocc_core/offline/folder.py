@@ -19,10 +19,10 @@ COMMAND = "fbocc run"
 class ResultFolder:
     """Earlier results go only once there is a new one, so a run that cannot start loses nothing."""
 
-    def __init__(self, folder: Path, provenance: dict[str, str]) -> None:
+    def __init__(self, folder: Path, provenance: dict[str, str], sensors: SensorSet) -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. --out takes a folder.")
-        self._folder, self._provenance = folder, provenance
+        self._folder, self._provenance, self._sensors = folder, provenance, sensors
         self._earlier = list(folder.glob(f"*/*/{FILE_NAME}"))
         for path in self._earlier:
             if read_header(path).provenance.get("command") != COMMAND:
@@ -35,16 +35,17 @@ class ResultFolder:
             with suppress(OSError):  # folders that hold anything else stay
                 path.parent.rmdir()
                 path.parent.parent.rmdir()
-        write_result(self._folder, frame, result, self._provenance)
+        shown = frame.showing(self._sensors)
+        sensors = f"{self._sensors} (cameras: {len(shown.cameras)}, lidars: {len(shown.lidars)})"
+        write_result(self._folder, frame, result, self._provenance | {"sensors": sensors})
 
 
-def describe_run(config: Config, weights: str, sensors: SensorSet) -> dict[str, str]:
+def describe_run(config: Config, weights: str) -> dict[str, str]:
     """What a report needs to say where results came from."""
     return {
         "command": COMMAND,
         "version": version("fbocc"),
         "weights": weights,
-        "sensors": sensors,
         "augmentation": "mirror and scales" if config.model.augment else "none",
         "precision": config.model.precision,
         "hardware": _hardware(config.model.device),

@@ -51,6 +51,11 @@ class Tally:
             if self.causes[frame.cause] == HOPELESS_AFTER:
                 raise frame.error
 
+    def confirm(self, unwritten: Lost | None) -> None:
+        if unwritten:
+            self.done -= 1
+            self.lose(unwritten)
+
 
 def read_ahead(source: Source) -> Generator[Frame | Lost, None, None]:
     """Every frame of the source, read on another thread."""
@@ -65,9 +70,9 @@ def read_ahead(source: Source) -> Generator[Frame | Lost, None, None]:
 def run(
     frames: Iterable[Frame | Lost], pipeline: Pipeline, outputs: Sequence[Output], sensors: SensorSet = "all"
 ) -> Tally:
-    """A frame that cannot be read or processed is lost. An output that cannot be written ends the run."""
+    """A frame that cannot be read or processed is lost. A disk that cannot be written to ends the run."""
     tally, was_degraded = Tally(), False
-    writing: deque[Future[None]] = deque()
+    writing: deque[Future[Lost | None]] = deque()
     with ThreadPoolExecutor(1, "write") as writer:
         for frame in frames:
             if isinstance(frame, Lost):
@@ -76,6 +81,8 @@ def run(
             try:
                 result = pipeline.step(frame.showing(sensors))
             except Exception as error:
+                if _is_interruption(error):
+                    raise KeyboardInterrupt from None
                 tally.lose(Lost(f"{frame.sequence}/{frame.name}", error))
                 continue
             if result.warnings and not was_degraded:
@@ -85,12 +92,17 @@ def run(
             tally.degraded += was_degraded
             writing.append(writer.submit(_write, outputs, frame, result))
             if len(writing) > QUEUE_LENGTH:
-                writing.popleft().result()
+                tally.confirm(writing.popleft().result())
         for written in writing:
-            written.result()
+            tally.confirm(written.result())
     if not tally.done:
         raise tally.first_error or InputError("The source holds no frames. Check the path and --split.")
     return tally
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """Numba turns a Ctrl-C that lands in a kernel into a SystemError."""
+    return isinstance(error, KeyboardInterrupt) or (error is not None and _is_interruption(error.__context__))
 
 
 def _frames(source: Source, sequence: str) -> Iterator[Frame | Lost]:
@@ -112,6 +124,13 @@ def _frames(source: Source, sequence: str) -> Iterator[Frame | Lost]:
             yield frame
 
 
-def _write(outputs: Sequence[Output], frame: Frame, result: Result) -> None:
+def _write(outputs: Sequence[Output], frame: Frame, result: Result) -> Lost | None:
+    lost = None
     for output in outputs:
-        output(frame, result)
+        try:
+            output(frame, result)
+        except OSError:
+            raise
+        except Exception as error:
+            lost = Lost(f"{frame.sequence}/{frame.name}", error)
+    return lost

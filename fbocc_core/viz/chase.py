@@ -51,6 +51,8 @@ class ChaseView:
         self._nearness = np.zeros(self._image.shape, np.float32)
         self._draw(*ego_model(body), EGO_PALETTE, fade=0)
         self._ego = self._shrunk()
+        shadow = 0.7 * cv2.GaussianBlur(np.roll(self._ego[..., 3], (size[1] // 120, 4), (0, 1)), (0, 0), 4)
+        self._ego[..., 3] = np.maximum(self._ego[..., 3], shadow)
         self._backdrop = self._floor(reach)
 
     def render(self, voxels: Voxels, by_class: bool = True) -> np.ndarray:

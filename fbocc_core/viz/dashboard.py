@@ -57,7 +57,7 @@ class Dashboard:
         room = WIDTH - 2 * _MARGIN - gap * (len(cameras) - 1)
         height = min(room / aspects.sum(), _TALLEST_CAMERA)
         widths = np.maximum(aspects * height, 1).astype(int).tolist()
-        left = _MARGIN + (room - sum(widths)) // 2
+        left = _MARGIN + max(room - sum(widths) - _SIDEBAR, 0) // 2  # over the vehicle, if they fit
         for camera, width in zip(cameras, widths, strict=True):
             tile = panels.camera_tile(camera, width, max(int(height), 1), camera in frame.cameras)
             panels.paste(canvas, tile, left, _MARGIN)

@@ -19,7 +19,7 @@ _BT601 = 6  # what the conversion from RGB uses. Untagged, players would assume 
 @contextmanager
 def video_file(path: Path, width: int, height: int) -> Iterator[Callable[[np.ndarray, int], None]]:
     """Gives a function that adds an RGB picture at a stamp in ns. Ctrl-C keeps the pictures so far."""
-    if path.suffix.lower() != ".mp4" or path.is_dir():
+    if path.suffix.lower() != ".mp4":
         raise InputError(f"The video is an MP4 file, so name a file that ends in .mp4, not {path}.")
     interruption = None
     last_ms, shown_ms = None, 0
@@ -36,7 +36,7 @@ def video_file(path: Path, width: int, height: int) -> Iterator[Callable[[np.nda
 
     with (
         whole_file(path) as draft,
-        av.open(str(draft.absolute()), "w", "mp4", options={"movflags": "+faststart"}) as container,
+        av.open(str(draft), "w", "mp4", options={"movflags": "+faststart"}) as container,
     ):
         stream = container.add_stream("libx264", 10, {"crf": "22", "preset": "veryfast", "bf": "0"})
         stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
