@@ -8,6 +8,8 @@ class VehicleConfig(Group):
     rear: float = setting(1.0, "How far the body reaches behind the ego origin.", "m", ge=0.0, le=30.0)
     width: float = setting(2.0, "The body's width. Returns from the body are dropped.", "m", ge=0.0, le=10.0)
     height: float = setting(2.0, "Things above this height over the ground do not block.", "m", gt=0, le=6.0)
+    bonnet_length: float = setting(1.0, "The body's low front part: 0 if it has none.", "m", ge=0.0, le=10.0)
+    bonnet_height: float = setting(1.2, "Returns from above the bonnet are kept.", "m", ge=0.0, le=6.0)
     max_step: float = setting(0.2, "The highest step that it can take, up or down.", "m", ge=0.02, le=1.0)
     max_slope: float = setting(0.25, "The steepest ground that it can take, as rise over run.", gt=0, le=1.0)
     deceleration: float = setting(

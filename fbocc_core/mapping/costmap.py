@@ -88,7 +88,6 @@ class CostLayer:
             body = np.zeros(window.shape, np.uint8)
             cv2.fillConvexPoly(body, np.round(window.cells(corners)).astype(np.int32), 1)
             ages[(body > 0) & (ages != _REFUSED)] = 0
-            self._blind = blind | (seen == BLIND)
         elif not status.may_clear:
             self._starting = True
             ages[ages != _REFUSED] = _NEVER
@@ -115,7 +114,7 @@ class CostLayer:
             if not status.lidar_live:
                 blocked |= guesses.percent > 0
         around = inflate(blocked, guesses.percent if guesses else None, status.speed, self.config)
-        x, y = window.world_from_window[:2, 3]
+        x, y = window.corner * window.cell
         return Costmap((float(x), float(y)), window.cell, *_publish(passable, around, ground_cost))
 
 

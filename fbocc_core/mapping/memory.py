@@ -19,9 +19,13 @@ class PointMemory:
         """The points, float32 (n, 3), in the ego frame."""
         return _recall(self._rows, ego_from_world)
 
-    def review(self, recalled: np.ndarray, views: tuple[View, ...], seconds: float) -> np.ndarray:
-        """Hold the recalled points against the views, `seconds` after the last. Returns which survive."""
-        return _doubt(self._rows, judge(recalled, views), min(seconds, _LONGEST_LOOK) if views else 0.0)
+    def review(self, recalled: np.ndarray, views: tuple[View, ...], seconds: float, pace: np.ndarray | None = None) -> np.ndarray:
+        """Hold the recalled points against the views, `seconds` after the last. Returns which survive.
+
+        `pace` (n,) scales how fast doubt grows for each.
+        """
+        looks = np.full(len(recalled), min(seconds, _LONGEST_LOOK) if views else 0.0)
+        return _doubt(self._rows, judge(recalled, views), looks if pace is None else looks * pace)
 
     @property
     def doubted(self) -> np.ndarray:
@@ -42,12 +46,12 @@ def _recall(rows: np.ndarray, ego_from_world: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _doubt(rows: np.ndarray, verdicts: np.ndarray, seconds: float) -> np.ndarray:
+def _doubt(rows: np.ndarray, verdicts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     survives = np.empty(len(rows), np.bool_)
     for i in range(len(rows)):
         if verdicts[i] == PIERCED:  # it stays in doubt, since a moving lidar's beam seldom passes twice
             rows[i, 4] = 3.0
-        rows[i, 3] += seconds * max(rows[i, 4], 1.0 if verdicts[i] == MISSED else 0.0)
+        rows[i, 3] += seconds[i] * max(rows[i, 4], 1.0 if verdicts[i] == MISSED else 0.0)
         survives[i] = rows[i, 3] < PATIENCE
     return survives
 

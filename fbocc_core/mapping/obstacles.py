@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from fbocc_core.geometry.poses import relative
-from fbocc_core.mapping.kernel import apply, inlined, kernel
+from fbocc_core.mapping.kernel import apply, kernel
 from fbocc_core.mapping.memory import PointMemory
-from fbocc_core.mapping.sight import View
+from fbocc_core.mapping.sight import View, hanging
 from fbocc_core.mapping.window import Window
+
+# A bar can hide between two beams for seconds as the vehicle nears it. So a thin thing that has stood still
+# is doubted more slowly, once the vehicle has moved from where it last saw it.
+_STANDING = 0.3  # seconds
+_MOVED = 0.1  # metres
+_THIN_PACE = 0.05
 
 
 class Obstacles:
@@ -14,33 +19,56 @@ class Obstacles:
 
     def __init__(self) -> None:
         self._memory = PointMemory()
+        self._clock = 0.0
+        self._since = np.zeros(0)  # when each point's cell first held a thin thing, or infinity
+        self._bar_ranges = np.zeros(0)  # the range at which a standing thin thing was last hit, or NaN
 
     def update(
         self, points: np.ndarray, touched: np.ndarray, views: tuple[View, ...], window: Window, seconds: float
     ) -> np.ndarray:
         """Add ego-frame returns (n, 3). `touched` cells hold a ground return. Returns the blocked cells."""
-        world_from_ego = window.world_from_window @ window.window_from_ego
+        self._clock += seconds
         cells_from_ego = window.window_from_ego / window.cell
-        highest, blocked = _highest(points, cells_from_ego, window.side)
+        highest, slots = _highest(points, _cells(points, cells_from_ego, window.side), window.side)
         fresh = points.take(highest, axis=0)
-        recalled = self._memory.recall(relative(world_from_ego, np.eye(4)))
-        keep = self._memory.review(recalled, views, seconds)
-        _add_recalled(recalled, keep, self._memory.doubted, touched, cells_from_ego, blocked)
-        self._memory.renew(keep, fresh, world_from_ego)
-        return blocked
 
+        recalled = self._memory.recall(np.linalg.inv(window.world_from_ego))
+        cells = _cells(recalled, cells_from_ego, window.side)
+        elusive = np.abs(np.hypot(recalled[:, 0], recalled[:, 1]) - self._bar_ranges) > _MOVED
+        keep = self._memory.review(recalled, views, seconds, np.where(elusive, _THIN_PACE, 1.0))
+        # Beams that pass a thing and land on the ground where it stood need no second opinion.
+        disproved = self._memory.doubted & touched.ravel()[cells] & ~elusive
+        successors = np.where(cells >= 0, slots[cells], 0)
+        keep &= (cells >= 0) & (successors == 0) & ~disproved
 
-@inlined
-def _cell(points: np.ndarray, i: int, cells_from_ego: np.ndarray, side: int) -> int:
-    x, y, _ = apply(cells_from_ego, points[i, 0], points[i, 1], points[i, 2])
-    return int(y) * side + int(x) if 0 <= x < side and 0 <= y < side else -1
+        since = np.full(len(fresh) + 1, self._clock)
+        since[successors] = np.minimum(self._since, self._clock)
+        since = np.where(hanging(fresh, views), since[1:], np.inf)
+        bar_ranges = np.where(self._clock - since >= _STANDING, np.hypot(fresh[:, 0], fresh[:, 1]), np.nan)
+        self._memory.renew(keep, fresh, window.world_from_ego)
+        self._since = np.concatenate([self._since[keep], since])
+        self._bar_ranges = np.concatenate([self._bar_ranges[keep], bar_ranges])
+
+        blocked = slots > 0
+        blocked[cells[keep]] = True
+        return blocked.reshape(window.shape)
 
 
 @kernel
-def _highest(points: np.ndarray, cells_from_ego: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
-    slots, chosen, count = np.zeros(side * side, np.int32), np.empty(len(points), np.int32), 0
+def _cells(points: np.ndarray, cells_from_ego: np.ndarray, side: int) -> np.ndarray:
+    """Each point's flat cell index, or -1 outside."""
+    cells = np.empty(len(points), np.int64)
     for i in range(len(points)):
-        cell = _cell(points, i, cells_from_ego, side)
+        x, y, _ = apply(cells_from_ego, points[i, 0], points[i, 1], points[i, 2])
+        cells[i] = int(y) * side + int(x) if 0 <= x < side and 0 <= y < side else -1
+    return cells
+
+
+@kernel
+def _highest(points: np.ndarray, cells: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The index of the highest point in each cell that has one, and each cell's place among them, from 1."""
+    slots, chosen, count = np.zeros(side * side, np.int32), np.empty(len(points), np.int32), 0
+    for i, cell in enumerate(cells):
         if cell < 0:
             continue
         if slots[cell] == 0:
@@ -48,22 +76,4 @@ def _highest(points: np.ndarray, cells_from_ego: np.ndarray, side: int) -> tuple
             slots[cell] = count = count + 1
         elif points[i, 2] > points[chosen[slots[cell] - 1], 2]:
             chosen[slots[cell] - 1] = i
-    return chosen[:count], (slots > 0).reshape(side, side)
-
-
-@kernel
-def _add_recalled(
-    points: np.ndarray,
-    keep: np.ndarray,
-    doubted: np.ndarray,
-    touched: np.ndarray,
-    cells_from_ego: np.ndarray,
-    blocked: np.ndarray,
-) -> None:
-    flat_blocked, flat_touched = blocked.reshape(-1), touched.reshape(-1)
-    for i in range(len(points)):
-        cell = _cell(points, i, cells_from_ego, len(blocked))
-        # Beams that pass a thing and land on the ground where it stood need no second opinion.
-        keep[i] &= cell >= 0 and not flat_blocked[cell] and not (doubted[i] and flat_touched[cell])
-        if keep[i]:
-            flat_blocked[cell] = True
+    return chosen[:count], slots

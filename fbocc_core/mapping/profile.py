@@ -16,12 +16,13 @@ UNSEEN, BLIND, DROP, GROUND, STEEP = 0, 1, 2, 3, 4
 # A bin's fields: its lowest return's range, height and range-image row, and the top of what stands on it.
 RANGE, LOW, ROW, HIGH = 0, 1, 2, 3
 # An anchor's further fields: its bin, the slope up to it, the highest that ground could have climbed to by
-# there, and its rise over what the anchor before it promised.
-_BIN, _SLOPE, _CEILING, _RISE = 2, 3, 4, 5
-ANCHOR_FIELDS = 6
+# there, its rise over what the anchor before it promised, and the sum of such rises behind obstacles.
+_BIN, _SLOPE, _CEILING, _RISE, _LIFT = 2, 3, 4, 5, 6
+ANCHOR_FIELDS = 7
 
 _BASELINE = 2.0  # metres over which a slope is measured, and for which it is trusted
 _LONGEST_BUMP = 5.0  # metres; a car
+_USUAL_GRADE = 0.05  # turns an unexplained rise into the distance over which ground drifts as much
 _PITCH = 0.06  # radians by which the body may tilt on its springs without the pose showing it
 
 
@@ -82,63 +83,92 @@ def _without_outliers(anchors: np.ndarray, top: int, distance: float, z: float, 
     return top
 
 
+@inlined
+def _not_undercut(anchors: np.ndarray, top: int, distance: float, z: float, eye: float, limits: Limits) -> int:
+    """The last anchor that a return's ray did not pass beneath."""
+    while top and anchors[top, LOW] - _roughness(limits) > eye + (z - eye) * anchors[top, RANGE] / distance:
+        top -= 1
+    return top
+
+
+@inlined
+def _slope_onward(bins: np.ndarray, b: int, length: float, returns: int, limits: Limits) -> float:
+    """The slope of the even ground that follows a bin, for some length and returns. NaN if there is none."""
+    last = b
+    for ahead in range(b + 1, len(bins)):
+        rise = bins[ahead, LOW] - bins[last, LOW]
+        if rise > limits.clearance:
+            continue
+        climb = limits.slope * (bins[ahead, RANGE] - bins[last, RANGE])
+        if not -limits.step < rise < _roughness(limits) + climb or not _is_flat(bins, ahead, limits):
+            break
+        last, returns = ahead, returns - 1
+        if returns <= 0 and bins[ahead, RANGE] - bins[b, RANGE] >= length:
+            return (bins[ahead, LOW] - bins[b, LOW]) / (bins[ahead, RANGE] - bins[b, RANGE])
+    return np.nan
+
+
 @kernel
 def find_anchors(bins: np.ndarray, eye: float, slope: float, limits: Limits, anchors: np.ndarray) -> int:
     """Fill `anchors` and return their number. The first is under the lidar, which is `eye` above it."""
     anchors[0] = 0
-    anchors[0, _BIN], anchors[0, _SLOPE], top = -1, slope, 0
+    anchors[0, _BIN], anchors[0, _SLOPE] = -1, slope
+    top, obstructed, cone = 0, False, np.inf  # no ground is above cone + slope * distance
     for b in range(len(bins)):
         distance, z = bins[b, RANGE], bins[b, LOW]
         if z == np.inf:
             continue
-        base = _without_outliers(anchors, top, distance, z, limits)
-        low, high = _expected(anchors, base, distance)
-        under = anchors[base, LOW] - (eye + (z - eye) * anchors[base, RANGE] / distance)
-        if z < low - limits.step and under > _roughness(limits):
+        base = _not_undercut(anchors, top, distance, z, eye, limits)
+        if base < top and z < _expected(anchors, base, distance)[0] - limits.step:
             bins[b, LOW] = np.inf  # its ray would have gone through the ground: a reflection
             continue
+        top = base
+        base = _without_outliers(anchors, top, distance, z, limits)
+        low, high = _expected(anchors, base, distance)
         ceiling = anchors[base, _CEILING] + limits.slope * (distance - anchors[base, RANGE])
-        if z > ceiling + limits.step or not _is_flat(bins, b, limits):
+        ground = z <= min(ceiling, cone + limits.slope * distance) + limits.step and _is_flat(bins, b, limits)
+        if ground and z > high + limits.step + (_PITCH * min(distance, _BASELINE) if base == 0 else 0):
+            if obstructed or base == 0:  # the way up is hidden: only a hill that leads back down will do
+                onward = _slope_onward(bins, b, _BASELINE, 3, limits)
+                ground = z - onward * (distance - anchors[base, RANGE]) < anchors[base, LOW] + limits.step
+            else:
+                ground = not np.isnan(_slope_onward(bins, b, _BASELINE / 2, 1, limits))
+        if not ground:
+            obstructed |= z < high + limits.clearance and bins[b, HIGH] > high + limits.step
+            cone = min(cone, max(z, low) - limits.slope * distance)
             continue
         back = base
-        while (
-            back > 0 and distance - anchors[back, RANGE] < _BASELINE and anchors[back, _RISE] > -limits.step
-        ):
+        while back and distance - anchors[back, RANGE] < _BASELINE and anchors[back, _RISE] > -limits.step:
             back -= 1
         slope = (z - anchors[back, LOW]) / max(distance - anchors[back, RANGE], _BASELINE)
         top = base + 1
+        lift = anchors[base, _LIFT] + (z - anchors[base, LOW] if obstructed or z < low else 0)
+        anchors[top, _LIFT], obstructed = max(lift, 0), obstructed and z > high
         anchors[top, RANGE], anchors[top, LOW], anchors[top, _BIN] = distance, z, b
         anchors[top, _CEILING], anchors[top, _RISE] = min(ceiling, z), max(z - high, 0) + min(z - low, 0)
         fell = anchors[top, _RISE] < -limits.step
         anchors[top, _SLOPE] = 0 if fell else min(max(slope, -limits.slope), limits.slope)
-    # A rise with no ground beyond it is a thing, not the start of a hill.
-    a = top
-    while a > 0 and anchors[top, RANGE] - anchors[a, RANGE] < _BASELINE / 2:
-        if anchors[a, _RISE] > limits.step:
-            top = a - 1
-        a -= 1
     return top + 1
 
 
 @kernel
-def fill_heights(bins: np.ndarray, anchors: np.ndarray, limits: Limits, heights: np.ndarray) -> None:
-    """The ground's height in every bin."""
+def fill_heights(
+    bins: np.ndarray, anchors: np.ndarray, limits: Limits, heights: np.ndarray, doubts: np.ndarray
+) -> None:
+    """The ground's height in every bin, and how many metres from an anchor that was inferred."""
     for a in range(len(anchors)):
         first, last = int(anchors[a, _BIN]), a == len(anchors) - 1
+        near, far = anchors[a, RANGE], np.inf if last else anchors[a + 1, RANGE]
+        slope = 0.0 if last else (anchors[a + 1, LOW] - anchors[a, LOW]) / (far - near)
+        doubt = max(anchors[a, _LIFT] - limits.step, 0) / _USUAL_GRADE
         if a:
-            heights[first] = anchors[a, LOW]
+            heights[first], doubts[first] = anchors[a, LOW], doubt
         for b in range(first + 1, len(bins) if last else int(anchors[a + 1, _BIN])):
-            distance, z = (b + 0.5) * limits.cell, anchors[a, LOW]
-            if not last:
-                z = _chord(anchors, a, anchors[a + 1, RANGE], anchors[a + 1, LOW], distance)
-            if (
-                bins[b, LOW] < np.inf
-            ):  # what stands here is measured from the near side, so a ledge shows whole
-                promised = _expected(anchors, a, distance)[1]
-                z = promised if last else min(z, promised)
-                if bins[b, HIGH] - bins[b, LOW] > limits.step:
-                    z = min(z, bins[b, LOW])
-            heights[b] = z
+            distance = (b + 0.5) * limits.cell
+            # Never above what the near side promised, so that a ledge shows its whole height.
+            promised = _expected(anchors, a, distance)[1]
+            heights[b] = promised if last else min(anchors[a, LOW] + slope * (distance - near), promised)
+            doubts[b] = doubt + (distance - near) * (1 if last else 0.5)
 
 
 @inlined
@@ -166,18 +196,21 @@ def fill_verdicts(
         z = bins[b, LOW]
         if z == np.inf:
             continue
+        if bins[b, HIGH] - z > limits.step:  # upright things block even where the ground is unsure
+            heights[b] = min(heights[b], z)
         if last < 0 and clear and z > heights[b] - limits.step:
             seen[:b] = BLIND
         if abs(z - heights[b]) > limits.step:
             hole |= z < heights[b]
             clear &= z > heights[b] + limits.clearance
             continue
+        while a < len(anchors) and anchors[a, _BIN] < b:
+            a += 1
         fall = 0.0
         if a < len(anchors) and anchors[a, _BIN] == b:
             fall = _fall(anchors, a) if anchors[a, _RISE] < -limits.step else 0.0
             if fall > 2 * limits.step and clear:  # what follows is a lower level, until it climbs back
                 rim = max(rim, anchors[a - 1, LOW])
-            a += 1
         if hole or fall > limits.step or z < rim - limits.step:
             seen[last + 1 : b] = DROP if clear else UNSEEN
         elif last >= 0:

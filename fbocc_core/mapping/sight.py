@@ -59,6 +59,14 @@ def judge(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
     return verdicts
 
 
+def hanging(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
+    """Which returns (n, 3) are on something so thin that the beams above and beneath went past it."""
+    thin = np.zeros(len(points), bool)
+    for view in views:
+        _hanging(points, view.lidar_from_ego, view.ranges, thin)
+    return thin
+
+
 def beam_gaps(view: View) -> np.ndarray:
     """For each row, the usual number of rows between the beams on either side of it."""
     return _beam_gaps(view.ranges)
@@ -121,6 +129,20 @@ def _sine(row: int) -> float:
 
 
 @inlined
+def _beyond(distance: float) -> float:
+    return distance + _RANGE_NOISE + 0.01 * distance
+
+
+@inlined
+def _next_return(image: np.ndarray, column: int, row: int, last: int, way: int) -> tuple[int, float]:
+    """The row and range of the first return after `row`, up to `last`. The range is infinite if none."""
+    for other in range(row + way, last + way, way):
+        if image[column, np.uint32(other)] != _EMPTY:
+            return other, image[column, np.uint32(other)] * _UNIT
+    return row, np.inf
+
+
+@inlined
 def _on_surface(row: int, distance: float, far: float, low_row: int, near: float, height: float) -> bool:
     """Whether a point lies on the ground between a nearer return beneath it and its own, farther one."""
     # How far the lidar stands off the line through the two returns. It is near zero across an edge.
@@ -140,26 +162,27 @@ def _judge(
     pixels, ranges = _directions(points, lidar_from_ego)
     for i in range(len(points)):
         column, row, distance = pixels[i] // ROWS, pixels[i] % ROWS, ranges[i]
-        beyond = distance + _RANGE_NOISE + 0.01 * distance
-        own = image[column, row] * _UNIT
+        beyond, own = _beyond(distance), image[column, row] * _UNIT
         if row > top_row or own < beyond:
             continue
-        low = row - 1
-        while low >= 0 and image[column, low] == _EMPTY:
-            low -= 1
-        under = image[column, low] * _UNIT if low >= 0 else np.inf
+        low, under = _next_return(image, column, row, 0, -1)
         if image[column, row] != _EMPTY:
             if under >= beyond or not _on_surface(row, distance, own, low, under, height):
                 verdicts[i] = PIERCED
-            continue
-        if low < 0:  # under the lowest beam
-            continue
-        high, last = row + 1, min(row + _WIDEST_GAP, ROWS - 1)
-        while high <= last and image[column, high] == _EMPTY:
-            high += 1
-        if high <= last:
-            missed = min(under, image[column, high] * _UNIT) >= beyond
-        else:  # sky. Ground too far off to return a beam is level with the last return, and stays
-            missed = under >= beyond or distance * _sine(row) - under * _sine(low) > 2 * _SURFACE_NOISE
-        if missed:
-            verdicts[i] = max(verdicts[i], MISSED)
+        elif under < np.inf:  # else it is under the lowest beam
+            # Ground too far off to return a beam is level with the last return, and stays.
+            aloft = distance * _sine(row) - under * _sine(low) > 2 * _SURFACE_NOISE
+            if under >= beyond or aloft:
+                over = _next_return(image, column, row, min(row + _WIDEST_GAP, ROWS - 1), 1)[1]
+                if over == np.inf or min(under, over) >= beyond:
+                    verdicts[i] = max(verdicts[i], MISSED)
+
+
+@kernel
+def _hanging(points: np.ndarray, lidar_from_ego: np.ndarray, image: np.ndarray, thin: np.ndarray) -> None:
+    pixels, ranges = _directions(points, lidar_from_ego)
+    for i in range(len(points)):
+        column, row, beyond = pixels[i] // ROWS, pixels[i] % ROWS, _beyond(ranges[i])
+        # One beam's returns may straddle two rows.
+        if beyond < _next_return(image, column, row - 1, 0, -1)[1] < np.inf:
+            thin[i] |= _next_return(image, column, row + 1, min(row + _WIDEST_GAP, ROWS - 1), 1)[1] > beyond

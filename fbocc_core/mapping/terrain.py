@@ -14,6 +14,7 @@ from fbocc_core.result import Scan
 
 SECTORS = 512
 _WIDEST_SPOKE = 5  # sectors between two columns of the sparsest lidar
+_TRUSTED_REACH = 1.0  # metres from an anchor within which a bearing needs no second opinion
 _SLOPE_SPAN = 0.6  # metres on each side of a cell over which its slope is measured
 
 
@@ -86,16 +87,34 @@ def _profiles(
     bins: np.ndarray, eye: float, tilt: np.ndarray, gaps: np.ndarray, limits: Limits
 ) -> tuple[np.ndarray, np.ndarray]:
     heights, verdicts = np.empty(bins.shape[:2], np.float32), np.zeros(bins.shape[:2], np.uint8)
-    anchors = np.empty((bins.shape[1] + 1, profile.ANCHOR_FIELDS))
+    anchors = np.empty((SECTORS, bins.shape[1] + 1, profile.ANCHOR_FIELDS), np.float32)
+    counts, doubts = np.empty(SECTORS, np.int64), np.empty_like(heights)
     for sector in range(SECTORS):
         turn = (sector + 0.5) / SECTORS
         x = abs(4 * turn - 2) - 1  # the inverse of turn_of
         y = math.copysign(1 - abs(x), 0.5 - turn)
         slope = (tilt[0] * x + tilt[1] * y) / math.hypot(x, y)
-        found = anchors[: profile.find_anchors(bins[sector], eye, slope, limits, anchors)]
-        profile.fill_heights(bins[sector], found, limits, heights[sector])
+        count = counts[sector] = profile.find_anchors(bins[sector], eye, slope, limits, anchors[sector])
+        profile.fill_heights(bins[sector], anchors[sector, :count], limits, heights[sector], doubts[sector])
+    _borrow_heights(heights, doubts, limits.cell)
+    for sector in range(SECTORS):
+        found = anchors[sector, : counts[sector]]
         profile.fill_verdicts(bins[sector], found, heights[sector], gaps, limits, verdicts[sector])
     return heights, verdicts
+
+
+@kernel
+def _borrow_heights(heights: np.ndarray, doubts: np.ndarray, cell: float) -> None:
+    """In a shadow, ground seen just to the side says more than the bearing's own, far back."""
+    arcs = ((np.arange(heights.shape[1]) + 0.5) * (cell * 2 * np.pi / SECTORS)).astype(np.float32)
+    for way in (1, -1):
+        for step in range(SECTORS + SECTORS // 8):
+            here, there = (way * step) % SECTORS, (way * (step - 1)) % SECTORS
+            height, doubt, other_height, other_doubt = heights[here], doubts[here], heights[there], doubts[there]
+            for b in range(len(arcs)):
+                offered = other_doubt[b] + arcs[b]
+                better = offered < doubt[b] and doubt[b] > _TRUSTED_REACH
+                height[b], doubt[b] = (other_height[b], offered) if better else (height[b], doubt[b])
 
 
 def _limit_blind_zone(verdicts: np.ndarray) -> int:

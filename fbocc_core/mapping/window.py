@@ -12,16 +12,15 @@ class Window:
     side: int  # cells
     cell: float  # metres
     corner: np.ndarray  # (2,) x and y, in cells from the world's origin
-    world_from_window: np.ndarray
+    world_from_ego: np.ndarray
     window_from_ego: np.ndarray
 
     @classmethod
     def around(cls, world_from_ego: np.ndarray, side: int, cell: float) -> "Window":
         corner = np.round(world_from_ego[:2, 3] / cell).astype(np.int64) - side // 2
-        world_from_window, window_from_ego = np.eye(4), np.array(world_from_ego, float)
-        world_from_window[:3, 3] = *(corner * cell), world_from_ego[2, 3]
-        window_from_ego[:3, 3] -= world_from_window[:3, 3]
-        return cls(side, cell, corner, world_from_window, window_from_ego)
+        window_from_ego = np.array(world_from_ego, float)
+        window_from_ego[:3, 3] -= *(corner * cell), world_from_ego[2, 3]
+        return cls(side, cell, corner, world_from_ego, window_from_ego)
 
     @property
     def shape(self) -> tuple[int, int]:
