@@ -6,6 +6,7 @@
     export FASTRTPS_DEFAULT_PROFILES_FILE=$(ros2 pkg prefix fbocc_ros)/share/fbocc_ros/config/shared_memory.xml
 
   Each process that uses it takes 128 MB of /dev/shm. Docker's default is 64 MB: raise its shm-size.
+  The built-in transports stay, so other machines and the discovery range work as before.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -15,18 +16,12 @@
       <segment_size>134217728</segment_size>
       <port_queue_capacity>4096</port_queue_capacity>
     </transport_descriptor>
-    <transport_descriptor>
-      <transport_id>udp</transport_id>
-      <type>UDPv4</type>
-    </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="large_messages" is_default_profile="true">
     <rtps>
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
-        <transport_id>udp</transport_id>
       </userTransports>
-      <useBuiltinTransports>false</useBuiltinTransports>
     </rtps>
   </participant>
 </profiles>

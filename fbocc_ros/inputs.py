@@ -107,7 +107,10 @@ class Inputs:
     def waiting_for(self) -> str:
         """What holds frames up, in words."""
         now_ns = time.monotonic_ns()
-        reasons = [f"{status.topic}: {status.problem}" for status in self.statistics() if status.problem]
+        troubled: dict[str, list[str]] = {}
+        for status in self.statistics():
+            troubled.setdefault(status.problem, []).append(status.topic)
+        reasons = [f"{', '.join(topics)}: {problem}" for problem, topics in troubled.items() if problem]
         if (odometry := self._config.odometry) and self._age(odometry, now_ns) > self._config.timeout:
             reasons.insert(0, f"{odometry}: {self._subscriptions.absence(odometry) or 'no pose is coming'}")
         if not self._topics.lidars and not self._topics.cameras:

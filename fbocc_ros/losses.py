@@ -4,12 +4,13 @@ from collections import defaultdict, deque
 from itertools import pairwise
 
 from fbocc_core.sensors.headers import SECOND, Message, stamp_of
+from fbocc_core.sensors.transforms import JUMP_NS
 
 WINDOW = 20  # messages
 LARGE = 100_000  # bytes
-CURE = (
-    "Unless this computer is overloaded, DDS is dropping large messages. Start the driver with "
-    "FASTRTPS_DEFAULT_PROFILES_FILE set to share/fbocc_ros/config/shared_memory.xml"
+WARNING = (
+    "many messages do not arrive. Unless this computer is overloaded, DDS is dropping them: start the driver "
+    "with FASTRTPS_DEFAULT_PROFILES_FILE set to share/fbocc_ros/config/shared_memory.xml"
 )
 
 
@@ -19,21 +20,20 @@ class Losses:
         self._small: set[str] = set()
 
     def add(self, topic: str, message: Message) -> None:
-        self._stamps[topic].append(stamp_of(message))
+        stamps = self._stamps[topic]
+        if stamps and stamp_of(message) < stamps[-1] - JUMP_NS:
+            stamps.clear()
+        stamps.append(stamp_of(message))
         if 0 < len(getattr(message, "data", ())) < LARGE:
             self._small.add(topic)
         else:
             self._small.discard(topic)
 
     def warning(self, topic: str, info_topic: str | None) -> str:
-        """By the gaps in its stamps or, for a camera, by its CameraInfo, which is small and gets through."""
+        """By the gaps in its stamps or, if hardly any come, by its CameraInfo, which is small and arrives."""
         stamps, infos = self._stamps[topic], self._stamps[info_topic] if info_topic else ()
-        share = _share_in_gaps(stamps)
-        if len(set(infos)) == WINDOW:
-            share = max(share, 1 - sum(stamp >= infos[0] for stamp in stamps) / WINDOW)
-        if share < 0.25 or topic in self._small:
-            return ""
-        return f"about {share:.0%} of its messages do not arrive. {CURE}"
+        hardly_any = len(set(infos)) == WINDOW and sum(stamp >= infos[0] for stamp in stamps) < WINDOW / 5
+        return WARNING if topic not in self._small and (hardly_any or _share_in_gaps(stamps) >= 0.25) else ""
 
 
 def _share_in_gaps(stamps: deque[int]) -> float:

@@ -14,6 +14,7 @@ from std_srvs.srv import Trigger
 from fbocc_core.config import Config
 from fbocc_core.config.sensors import SensorsConfig
 from fbocc_core.errors import InputError
+from fbocc_core.mapping.costmap import costmap_side
 from fbocc_core.pipeline import Pipeline
 from fbocc_ros.inputs import check_setup
 from fbocc_ros.outputs import Outputs
@@ -104,6 +105,8 @@ class OccupancyNode(LifecycleNode):
             self._perception.tick()
 
     def _configure_costmap(self, config: Config) -> None:
+        if self._loaded:
+            costmap_side(config)  # refuses a costmap over the size limit, while the caller can still be told
         if self._perception:
             self._perception.configure_costmap(config)
 

@@ -44,11 +44,12 @@ class Perception:
         self._cleared_at: Moment | None = None  # when a sensor that may clear space last delivered
         self._revoked = False  # whether the last output had its passable cells taken away
         self._published_ns = 0
+        self._closed = False
         self._worker: Worker[Job] = Worker(self._process)
 
     def tick(self) -> None:
-        self._inputs.poll()
         self._watch()
+        self._inputs.poll()
         if time.monotonic_ns() - self._chores_ns > CHORES_NS:
             self._chores_ns = time.monotonic_ns()
             self._inputs.discover()
@@ -61,9 +62,11 @@ class Perception:
         self._worker.before_next(lambda: self._pipeline.configure_costmap(config))
 
     def close(self) -> None:
+        with self._publishing:
+            self._closed = True
+            self._revoke("the node is not active")  # or the latched grids would stay "all clear"
         self._inputs.close()
         self._worker.close()
-        self._revoke("the node is not active")  # or the latched grids would stay "all clear"
         self._diagnostics.close()
 
     def _offer(self, frame: Frame) -> None:
@@ -74,6 +77,8 @@ class Perception:
         result = self._pipeline.step(job.frame)
         stepped_ns = time.monotonic_ns()
         with self._publishing:
+            if self._closed:
+                return
             if self._may_clear(job.frame):
                 self._cleared_at = job.arrival
             self._revoked = self._is_stale()
@@ -112,7 +117,9 @@ class Perception:
         if self._last is None:
             return
         job, result = self._last
-        stamp_ns = result.stamp_ns + max(1, self._stopwatch.now().ros_ns - job.arrival.ros_ns)
+        # On the sensors' clock, which need not be the node's.
+        elapsed = 0 if self._stopwatch.is_paused() else self._stopwatch.since(job.arrival)
+        stamp_ns = result.stamp_ns + max(1, round(elapsed * SECOND))
         pose = result.world_from_ego
         with suppress(PoseUnavailable):  # slightly in the past, for which tf has come
             pose = self._inputs.assembler.rig.world_from_ego(stamp_ns - REPEAT_NS)[0]

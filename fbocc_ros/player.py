@@ -1,5 +1,6 @@
-"""Plays any source as ROS topics, with /clock. Parameters: source, config, rate and loop."""
+"""Plays any source in a loop as ROS topics, with /clock. Parameters: source, config and rate."""
 
+import itertools
 import threading
 import time
 from collections.abc import Iterable
@@ -16,14 +17,13 @@ from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
 from fbocc_core.sensors.headers import SECOND
 from fbocc_core.sensors.topics import TF
-from fbocc_core.sources.base import Source
 from fbocc_core.sources.messages import STATIC_TF_TOPIC, FrameMessages, serialize
 from fbocc_core.sources.opening import open_source
 from fbocc_ros.messages import message_class
 from fbocc_ros.parameters import read_config
 from fbocc_ros.process import ros_process, stop_on_signal
 
-DEMO_FRAMES = 100
+DEMO_FRAMES = 60
 CLOCK_STEP_NS = SECOND // 20
 LONGEST_WAIT_NS = 2 * SECOND  # a longer gap, or a jump back, starts another drive
 
@@ -82,20 +82,20 @@ def main() -> None:
         if not isinstance(rate, int | float) or not rate > 0:
             raise InputError(f"The rate must be a number above 0, not {rate!r}.")
         source, player, stop = _open(str(given.get("source", "")), node), Player(node), stop_on_signal()
-        if not source.frame_count():
-            raise InputError(f"{given['source']} holds no frames.")
-        player.play(source, rate, stop)
-        while given.get("loop", True) and not stop.is_set():
+        while not stop.is_set():
             player.play(source, rate, stop)
 
 
-def _open(name: str, node: Node) -> Source:
+def _open(name: str, node: Node) -> Iterable[Frame]:
     if not name:
         raise InputError("Name a recording, or demo: --ros-args -p source:=PATH")
     if name != "demo":
-        return open_source(Path(name), read_config(node))
+        source = open_source(Path(name), read_config(node))
+        if not source.frame_count():
+            raise InputError(f"{name} holds no frames.")
+        return source
     if not find_spec("embreex"):
         raise InputError("The demo needs the 'sim' extra. In the project's folder, run: pip install '.[sim]'")
     from fbocc_core.sim.drive import DemoSource
 
-    return DemoSource(DEMO_FRAMES)
+    return itertools.cycle(DemoSource(DEMO_FRAMES))  # the first lap is rendered, and later ones replay it

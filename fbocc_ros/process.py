@@ -1,6 +1,7 @@
 """What the node's and the player's processes have in common."""
 
 import logging
+import os
 import signal
 import sys
 import threading
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import rclpy
+from ament_index_python.packages import get_package_share_path
 from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
@@ -42,6 +44,9 @@ def log_to_ros(name: str) -> None:
 @contextmanager
 def ros_process(name: str) -> Iterator[None]:
     """Bad input ends it with its message and exit 2."""
+    if "FASTDDS_DEFAULT_PROFILES_FILE" not in os.environ:
+        profile = get_package_share_path("fbocc_ros") / "config" / "node_shared_memory.xml"
+        os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
     # rclpy's own handlers would shut the context down before the last message is out.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     log_to_ros(name)
@@ -53,6 +58,7 @@ def ros_process(name: str) -> Iterator[None]:
     except KeyboardInterrupt:
         pass
     finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # launch repeats the terminal's Ctrl-C
         rclpy.try_shutdown()
 
 

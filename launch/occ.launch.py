@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, SetEnvironmentVariable, Shutdown
 from launch_ros.actions import LifecycleNode, Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from launch import LaunchContext, LaunchDescription
+from launch import Action, Event, LaunchContext, LaunchDescription
 
 NAMES = ("bundled", "none", "demo")  # values that are no paths
 ARGUMENTS = {
@@ -30,7 +30,7 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription([*arguments, OpaqueFunction(function=nodes)])
 
 
-def nodes(context: LaunchContext) -> list[Node]:
+def nodes(context: LaunchContext) -> list[Action]:
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     common = {"namespace": given["namespace"], "output": "screen"}
     clock = {
@@ -46,7 +46,7 @@ def nodes(context: LaunchContext) -> list[Node]:
             executable="occupancy",
             name="occupancy",
             parameters=[clock | config | settings],
-            on_exit=Shutdown(),
+            on_exit=end_all,
             **common,
         )
     ]
@@ -57,7 +57,7 @@ def nodes(context: LaunchContext) -> list[Node]:
                 package="fbocc_ros",
                 executable="player",
                 parameters=[config | playing],
-                on_exit=Shutdown(),
+                on_exit=end_all,
                 **common,
             )
         )
@@ -68,7 +68,13 @@ def nodes(context: LaunchContext) -> list[Node]:
                 package="rviz2", executable="rviz2", arguments=["-d", str(view)], parameters=[clock], **common
             )
         )
+    if given["source"] == "demo":  # its /clock and /tf must not reach a real robot
+        actions.insert(0, SetEnvironmentVariable("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST"))
     return actions
+
+
+def end_all(_: Event, context: LaunchContext) -> list[Action]:
+    return [] if context.is_shutdown else [Shutdown()]
 
 
 def path_parameters(values: dict[str, str]) -> dict[str, ParameterValue]:

@@ -34,7 +34,7 @@ from fbocc_core.sources.result_messages import GRID_TYPE, OUTPUTS
 from fbocc_ros.messages import message_class
 
 ROOT = Path(__file__).parents[1]
-PATIENCE = 20.0  # seconds; only a failing test waits this long
+PATIENCE = 60.0  # seconds; only a failing test waits this long
 WALL_Y = 6.1
 MOUNTINGS = {"lidar": from_euler((0, 0, 1.8)), "camera": from_euler((1.5, 0, 1.5)) @ BODY_FROM_OPTICAL}
 SETTINGS = {

@@ -80,7 +80,7 @@ def test_a_dead_sensor_or_pose_never_leaves_a_stale_all_clear(bench):
         ({"no lidar"}, "lidar/points: nothing usable"),
         ({"empty scans"}, "no lidar returns"),
         ({"no pose"}, "odom: no pose is coming"),
-        ({"no lidar", "no camera"}, "camera/image_raw: nothing usable"),
+        ({"no lidar", "no camera"}, "image_raw: nothing usable"),
     ):
         robot.faults = faults
         bench.wait(lambda: bench.status("output", cause).level == DiagnosticStatus.ERROR)  # noqa: B023
@@ -199,6 +199,7 @@ def test_lifecycle_parameters_reset_and_ctrl_c(bench):
     robot.faults = set()
     bench.passable()
     assert bench.interrupt(node) == 0
+    bench.wait(lambda: not (cells(bench.received["traversability"][-1]) == 0).any())
     assert "Traceback" not in bench.log
 
 

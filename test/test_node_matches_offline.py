@@ -1,5 +1,8 @@
 """A drive that this process publishes over real DDS gives the node's process the offline grids."""
 
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 
@@ -9,8 +12,10 @@ from ros_bench import PATIENCE, cells
 from scipy.spatial.transform import Rotation
 
 from fbocc_core.config import Config
+from fbocc_core.frame import Camera
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.sensors.headers import stamp_of
+from fbocc_core.sensors.images import EncodedImage
 from fbocc_core.sim.drive import DemoSource
 from fbocc_core.sources.conversion import write_bags
 from fbocc_core.sources.messages import mountings
@@ -19,10 +24,17 @@ from fbocc_core.sources.result_messages import read_voxels
 from fbocc_ros.player import Player
 
 
+def compressed(camera: Camera) -> Camera:
+    """Raw images would overflow DDS's default buffers, and come again too late for their frame."""
+    pixels = camera.image.rgb(camera.lens.width, camera.lens.height)[..., ::-1]
+    return replace(camera, image=EncodedImage.from_bytes(cv2.imencode(".jpg", pixels)[1].tobytes()))
+
+
 @pytest.fixture(scope="module")
 def bag(tmp_path_factory):
     path = tmp_path_factory.mktemp("drive") / "bag"
-    write_bags(DemoSource(5), path, folder_each=False)
+    frames = (replace(frame, cameras=tuple(map(compressed, frame.cameras))) for frame in DemoSource(5))
+    write_bags(frames, path, folder_each=False)
     return path
 
 
@@ -40,11 +52,8 @@ def test_the_grids_are_the_offline_ones(bench, bag, weights):
     settings = {"grid": {"range": 40.0}, "mapping": {"timeout": 25.0}}
     settings |= {"model": {"weights": weights, "device": "cpu", "precision": "fp32"}}
     config = Config.model_validate(settings)
-    frames, pipeline, player = (
-        list(open_source(bag, config)),
-        Pipeline.from_config(config),
-        Player(bench.node),
-    )
+    frames, pipeline = list(open_source(bag, config)), Pipeline.from_config(config)
+    player = Player(bench.node)
     outgoing = [player.messages(frame) for frame in frames]
     bench.listen("voxels")
     bench.listen("costmap")
@@ -55,7 +64,6 @@ def test_the_grids_are_the_offline_ones(bench, bag, weights):
     for frame, messages in zip(frames, outgoing, strict=True):
         for publisher, data in messages:
             publisher.publish(data)
-            publisher.wait_for_all_acked()
         expected = pipeline.step(frame)
         voxels, costmap = (bench.stamped(output, frame.stamp_ns) for output in ("voxels", "costmap"))
         got, _, world_from_ego = read_voxels(voxels)
@@ -64,7 +72,7 @@ def test_the_grids_are_the_offline_ones(bench, bag, weights):
         assert np.mean(got.state == expected.voxels.state) > 0.9999
         assert np.mean(got.semantics == expected.voxels.semantics) > 0.9999
         assert np.mean(cells(costmap) == expected.costmap.cost) > 0.999
-        assert (cells(costmap) == 0).any() and (cells(costmap) == 100).any()
+        assert {-1, 99, 100} < set(np.unique(cells(costmap)))
 
 
 @pytest.mark.filterwarnings("ignore:Gimbal lock")

@@ -83,6 +83,7 @@ def test_the_worker_takes_the_newest_item_and_survives_errors():
     [
         (range(20), 10**6, False),
         ([*range(10), *range(18, 28)], 10**6, False),  # one outage
+        ([*range(50, 70), *range(8)], 10**6, False),  # a loop
         ([tick for tick in range(50) if tick % 5 < 2], 10**6, True),
         ([tick for tick in range(50) if tick % 5 < 2], 1000, False),  # too small to be the transport's fault
     ],
