@@ -31,7 +31,7 @@ class Losses:
 
     def warning(self, topic: str, info_topic: str | None) -> str:
         """By the gaps in its stamps or, if hardly any come, by its CameraInfo, which is small and arrives."""
-        stamps, infos = self._stamps[topic], self._stamps[info_topic] if info_topic else ()
+        stamps, infos = self._stamps[topic], self._stamps[info_topic] if info_topic else deque()
         hardly_any = len(set(infos)) == WINDOW and sum(stamp >= infos[0] for stamp in stamps) < WINDOW / 5
         return WARNING if topic not in self._small and (hardly_any or _share_in_gaps(stamps) >= 0.25) else ""
 

@@ -17,6 +17,9 @@ class StrictSync:
     def __init__(self, config: SensorsConfig, topics: Sequence[str]) -> None:
         self._topics, self._slop = topics, config.slop
         self._offsets = numbers_by_name(config.clock_offsets)
+        self._newest_ns: dict[str, int] = {}
+        self._matched: dict[str, Message] = {}
+        self._inputs: dict[str, SimpleFilter] = {}
         self._start()
 
     def add(self, topic: str, message: Message) -> dict[str, Message]:
@@ -31,8 +34,7 @@ class StrictSync:
         return matched
 
     def _start(self) -> None:
-        self._newest_ns: dict[str, int] = {}
-        self._matched: dict[str, Message] = {}
+        self._newest_ns.clear()
         self._inputs = {topic: SimpleFilter() for topic in self._topics}
         synchroniser = ApproximateTimeSynchronizer(list(self._inputs.values()), QUEUE, self._slop)
         # The callback only stores: an exception in it would leave the synchroniser locked.

@@ -9,6 +9,7 @@ python="$prefix/bin/python"
 "$python" -m pip uninstall --quiet --yes ros-wheels-bootstrapper >&2
 # The wheels name their builder's include folders, and CMake refuses folders that do not exist.
 sed -i 's|"/opt/python/[^"]*"|""|' "$prefix"/share/*/cmake/*generator_pyExport.cmake
+touch "$prefix/local_setup.sh"  # colcon warns of a prefix that has none
 
 libraries=$(printf '%s:' "$prefix"/lib/python*/site-packages/ros_*.libs)
 cat <<END
