@@ -52,21 +52,21 @@ parameters: $(WORKSPACE)/python.done
 $(WORKSPACE)/python.done: pyproject.toml requirements/no-gpu.txt
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
 	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[sim,train,dev]"
-	mkdir -p $(WORKSPACE) && touch $@
+	@mkdir -p $(WORKSPACE) && touch $@
 
 $(WORKSPACE)/underlay.sh: requirements/ros-wheels.txt scripts/install_ros_wheels.sh $(WORKSPACE)/python.done
 	$(if $(filter wheels,$(ROS)),scripts/install_ros_wheels.sh $(VENV),true) > $@
 
 # config is a prerequisite because the install holds one link for each file in it.
-$(WORKSPACE)/setup.sh: $(WORKSPACE)/underlay.sh CMakeLists.txt package.xml msg/Voxels.msg config
-	cp $< $@
+$(WORKSPACE)/setup.sh: $(WORKSPACE)/underlay.sh CMakeLists.txt package.xml msg/Voxels.msg config Makefile
+	@cp $< $@
 ifeq ($(ROS),none)
 	@echo "No ROS 2 is sourced, and its wheels need Linux on x86-64, Python up to 3.13 and a C++ compiler."
 	@echo "The library and the fbocc command work. The node's tests will be skipped."
 else
 	. $< && colcon --log-base $(WORKSPACE)/log build --paths . --symlink-install --merge-install \
 		--build-base $(WORKSPACE)/build --install-base $(WORKSPACE)/install --cmake-args -Wno-dev
-	echo ". \"$$(cd $(WORKSPACE) && pwd)/install/local_setup.sh\"" >> $@
-	echo 'export PYTHONPATH="$(CURDIR):$$PYTHONPATH"' >> $@
+	@echo ". \"$$(cd $(WORKSPACE) && pwd)/install/share/fbocc_ros/package.sh\"" >> $@
+	@echo 'export PYTHONPATH="$(CURDIR):$$PYTHONPATH"' >> $@
 endif
-	echo ". \"$$(cd $(BIN) && pwd)/activate\"" >> $@
+	@echo ". \"$$(cd $(BIN) && pwd)/activate\"" >> $@
