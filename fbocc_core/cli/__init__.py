@@ -8,7 +8,7 @@ import typer
 
 from fbocc_core.errors import InputError
 
-COMMANDS = ("demo", "run", "convert", "simulate", "train", "eval")
+COMMANDS = ("demo", "run", "convert", "simulate", "label", "train", "eval")
 EXTRA_OF_MODULE = {
     "embreex": "sim",
     "huggingface_hub": "train",

@@ -1,0 +1,54 @@
+"""The folder that `fbocc label` fills, and may have begun to fill before."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fbocc_core.config import Config
+from fbocc_core.errors import InputError
+from fbocc_core.labels.files import FILE_NAME, label_path, read_header, write_arrays
+
+COMMAND = "fbocc label"
+
+
+class LabelFolder:
+    """Earlier labels are kept if they were made in the same way. Others go only once there is a new one."""
+
+    def __init__(self, path: Path, config: Config, overwrite: bool) -> None:
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file. --out takes a folder.")
+        self.path, self._replacing = path, overwrite
+        self.provenance = {"command": COMMAND, "version": version("fbocc"), "settings": _digest(config)}
+        for file in path.glob(f"*/*/{FILE_NAME}"):
+            found = read_header(file).provenance
+            if found.get("command") != COMMAND:
+                raise InputError(f"{file} is not from `{COMMAND}`, so it is kept. Choose another --out.")
+            if not overwrite and not self.provenance.items() <= found.items():
+                raise InputError(
+                    f"{file} was made with other settings, weights or another version. "
+                    "Repeat its command to resume, or choose another --out, or pass --overwrite."
+                )
+
+    def has(self, sequence: str, frame: str) -> bool:
+        return not self._replacing and label_path(self.path, sequence, frame).is_file()
+
+    def stamp_ns(self, sequence: str, frame: str) -> int:
+        return read_header(label_path(self.path, sequence, frame)).stamp_ns or 0
+
+    def write(self, sequence: str, frame: str, arrays: dict[str, Any]) -> None:
+        if self._replacing:
+            for file in list(self.path.glob(f"*/*/{FILE_NAME}")):
+                file.unlink()
+            self._replacing = False
+        write_arrays(label_path(self.path, sequence, frame), arrays)
+
+
+def _digest(config: Config) -> str:
+    """Of all that changes a label."""
+    digest = hashlib.sha256(config.model_dump_json(include={"grid", "sensors", "vehicle"}).encode())
+    digest.update(bytes(config.model.augment))
+    for name in (config.model.weights, *config.model.ensemble):
+        file = Path(name).expanduser()
+        digest.update(file.read_bytes() if file.is_file() else name.encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,57 @@
+"""The sweeps around each sweep, from a stream, in memory that does not grow with it."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fbocc_core.labels.sweeps import Sweep
+
+SPAN_NS = 5_050_000_000  # on either side of the present: 5 s, and some jitter
+_LEAST_STEP = 0.5  # metres between two gathered sweeps
+_STEPS = 32  # along the way travelled in a window, at most
+_PATIENCE_NS = 400_000_000  # a vehicle at rest gathers a sweep this often, to see what moves
+
+
+class Window(NamedTuple):
+    present: Sweep
+    others: tuple[Sweep, ...]  # thinned
+
+
+def windows(sweeps: Iterable[Sweep]) -> Iterator[Window]:
+    past: deque[Sweep] = deque()
+    coming: deque[Sweep] = deque()
+
+    def advance() -> Window:
+        present = coming.popleft()
+        while past and not _together(past[0], present):
+            past.popleft()
+        window = _thinned(present, [*reversed(past)], [*coming])
+        past.append(present)
+        return window
+
+    for sweep in sweeps:
+        while coming and not _together(coming[0], sweep):
+            yield advance()
+        coming.append(sweep)
+    while coming:
+        yield advance()
+
+
+def _together(earlier: Sweep, later: Sweep) -> bool:
+    return earlier.lap == later.lap and later.stamp_ns - earlier.stamp_ns <= SPAN_NS
+
+
+def _thinned(present: Sweep, before: Sequence[Sweep], after: Sequence[Sweep]) -> Window:
+    """Outwards from the present, so that the choice does not depend on where the stream began."""
+    places = np.array([sweep.world_from_ego[:3, 3] for sweep in (*reversed(before), present, *after)])
+    step = max(_LEAST_STEP, np.linalg.norm(np.diff(places, axis=0), axis=1).sum() / _STEPS)
+    others = []
+    for side in (before, after):
+        last = present
+        for sweep in side:
+            travelled = np.linalg.norm(sweep.world_from_ego[:3, 3] - last.world_from_ego[:3, 3])
+            if sweep.origins and (travelled >= step or abs(sweep.stamp_ns - last.stamp_ns) >= _PATIENCE_NS):
+                others.append(last := sweep)
+    return Window(present, tuple(others))
