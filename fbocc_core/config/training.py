@@ -22,8 +22,7 @@ class TrainingConfig(Group):
     steps: int = setting(10_000, "Optimiser steps.", ge=1)
     batch_size: int = setting(4, "Samples per device in one pass.", ge=1, le=256)
     accumulate: int = setting(1, "Passes per optimiser step.", ge=1, le=256)
-    crop: int = setting(
-        96,
+    crop: int = setting(128,
         "The side of the random window that a sample covers. 0 is the whole grid.",
         "voxels",
         ge=0,
@@ -38,18 +37,18 @@ class TrainingConfig(Group):
     weight_decay: float = _share(0.01, "Decoupled weight decay.")
     warmup_steps: int = setting(500, "Steps of linear warm-up, at most a tenth of the run.", ge=0)
     ema_decay: float = _share(0.9998, "The weights written are a moving average with at most this decay.")
-    free_weight: float = _share(0.5, "The weight of a free voxel against an occupied one.")
+    free_weight: float = _share(0.8, "The weight of a free voxel against an occupied one.")
     auxiliary_heads: bool = setting(True, "Also learn visibility, and object centres and masks from boxes.")
 
     history_from: float = _share(0.5, "The share of the run after which past frames come in.")
     iou_from: float = _share(0.7, "The share of the run after which the IoU and Lovász losses come in.")
-    plain_from: float = _share(0.95, "The share of the run after which the scene is no longer moved.")
+    plain_from: float = _share(0.95, "The share of the run after which scenes are neither moved nor cropped.")
 
     augment: bool = setting(True, "False turns every augmentation off.")
     calibration_noise: bool = setting(True, "Disturb each camera's mounting and focal length.")
     lidar_dropout: float = _share(0.1, "The share of samples without their lidar.")
     camera_dropout: float = _share(
-        0.1, "The share of samples without cameras, and of single cameras dropped."
+        0.1, "The share of samples without their cameras."
     )
     turn_share: float = _share(0.0, "The share of clips turned by any angle, not only by 10°.")
     paste_share: float = _share(0.25, "The share of clips into which rare objects are pasted.")

@@ -112,7 +112,7 @@ class Drive:
         survey = Survey(self.world, self._route_length, self.plan.lidar.ego_from_lidar[2, 3])
         for index in range(self.plan.frames):
             step = self.step(index)
-            surfaces = (self.world.surfaces, *step.moving)
+            surfaces = (survey.foliage, self.world.surfaces, *step.moving)
             yield step, Truth(step.frame.world_from_ego, surfaces, survey, prepare(step.frame, Config()))
 
 

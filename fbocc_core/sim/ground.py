@@ -67,7 +67,7 @@ class Ground:
             for offset in main.lane_offsets()[1:]:
                 site.cover[dashes, site.cell(Spot(0, offset - main.lane_width / 2))[1]] = self.marking
         if main.median:
-            middle = pick(site.rng, (self.island, self.grass), (2, 1))
+            middle = pick(site.rng, (self.island, self.grass))
             site.fill(site.cover, main.start, 2 * main.length, main.median - 0.5, middle)
             for road in self.roads[1:]:
                 site.fill(site.cover, Spot(road.start.s, 0), 16, main.median + 0.5, self.asphalt)
@@ -77,14 +77,15 @@ class Ground:
         paint = np.array([(each.label, each.finish, *each.colour) for each in site.surfaces]).astype(np.uint8)
         labels = paint[:, 0][site.cover]
         raised, soft = labels != Label.DRIVEABLE_SURFACE, labels == Label.TERRAIN
-        kerb = rng.uniform(0.05, 0.18) if rng.random() < self.style.kerb_share else rng.uniform(-0.04, 0.04)
+        kerb = rng.uniform(0.03, 0.17) if rng.random() < self.style.kerb_share else rng.uniform(-0.04, 0.04)
         lowered = cv2.blur(self.dropped_kerbs.astype(np.float32), (5, 5))
         lumps = rng.uniform(0.01, 0.06) * site.noise(2.2) + rng.uniform(0.003, 0.02) * site.noise(0.6)
         site.height = (
             self._relief(soft)
             + raised * kerb * np.clip(1 + 0.25 * site.noise(18.0), 0.4, 1.5) * (1 - 0.75 * lowered)
-            + soft * (lumps + rng.uniform(-0.02, 0.05))
-            + rng.uniform(0.002, 0.012) * site.noise(3.0)
+            + soft * (lumps + rng.uniform(-0.02, 0.07))
+            + rng.uniform(0.002, 0.014) * site.noise(2.5)
+            + rng.uniform(0.005, 0.04) * site.noise(8.0)
         ).astype(np.float32)
         x, y = np.broadcast_arrays(site.s[:, None], site.t + site.bend(site.s)[:, None].astype(np.float32))
         # The face of a kerb belongs to what lies above it.
@@ -100,16 +101,25 @@ class Ground:
         wavenumber, phase = rng.uniform(0.015, 0.06), rng.uniform(0, 6.3)
         profile = rng.normal(0, steepness) / wavenumber * np.sin(wavenumber * site.s + phase)
         half_width = self.roads[0].edge(1)
-        camber = -rng.uniform(0, 0.03) * np.clip(self.off_road + half_width, 0, half_width) ** 2 / half_width
+        camber = -rng.uniform(0, 0.035) * np.clip(self.off_road + half_width, 0, half_width) ** 2 / half_width
         beyond = np.maximum(self.off_road - self.frontage - rng.uniform(0, 1.5), 0)
         # Banks fade out towards paving, which stays level.
         from_paving = cv2.distanceTransform(soft.astype(np.uint8), cv2.DIST_L2, 3) * CELL
         bank = self.style.relief * rng.uniform(0.2, 1.3) * (site.noise(45.0) + 0.3) + 0.1 * site.noise(9.0)
-        bank *= 1 - np.exp(-np.minimum(beyond, from_paving) / rng.uniform(2.5, 8))
+        bank *= 1 - np.exp(-np.minimum(beyond, from_paving) / rng.uniform(2, 7))
+        drainage = rng.uniform(0, 0.035) * np.clip(self.off_road, 0, rng.uniform(2, 9))
         ditch = rng.uniform(0.2, 0.7) * (rng.random() < 0.25 * self.style.relief)
         hollow = soft * ditch * np.exp(-((beyond - 2) ** 2))
         sideways = rng.normal(0, steepness / 2) * site.t + beyond * rng.normal(0.002, 0.008)
-        return profile[:, None] + sideways + camber + bank - hollow + 0.04 * site.noise(20.0)
+        return (
+            profile[:, None]
+            + sideways
+            + camber
+            + drainage
+            + bank
+            - hollow
+            + (0.03 + 3 * steepness) * site.noise(30.0)
+        )
 
     def _plan_roads(self) -> list[Road]:
         rng, style, end = self.site.rng, self.style, float(self.site.s[-1])
@@ -119,18 +129,18 @@ class Ground:
             return right, left
 
         lanes = pick(rng, style.lanes)
-        median = rng.uniform(1.3, 5) if lanes % 2 == 0 and rng.random() < 0.17 * lanes - 0.2 else 0.0
+        median = rng.uniform(1.3, 5) if lanes % 2 == 0 and rng.random() < 0.2 * lanes - 0.25 else 0.0
         width = rng.uniform(2.6, 3.6) if lanes > 1 else rng.uniform(3.2, 4.6)
         roads = [Road(Spot(-MARGIN, 0), end + MARGIN, lanes, width, shoulders(), median)]
         s = -MARGIN + rng.uniform(0, 1.3) * style.block_length
         while s < end:
-            yaw = np.pi / 2 + (rng.uniform(-0.7, 0.7) if rng.random() < 0.35 else 0)
+            yaw = np.pi / 2 + (rng.uniform(-0.9, 0.9) if rng.random() < 0.45 else 0)
             for turn in pick(rng, ((0,), (np.pi,), (0, np.pi))):
                 roads.append(
                     Road(
                         Spot(s, 0, yaw + turn),
                         80,
-                        pick(rng, (2, 2, 2, 3)),
+                        pick(rng, (2, 2, 2, 3, 4)),
                         rng.uniform(2.4, 3.4),
                         shoulders(),
                     )
@@ -150,7 +160,7 @@ class Ground:
                 (cos * site.t - sin * s).astype(np.float32),
             )
             own = np.maximum(np.maximum(across - road.edge(1), -across - road.edge(-1)), -along)
-            rounding = site.rng.uniform(2, 8)
+            rounding = site.rng.uniform(2, 13)
             blend = np.maximum(rounding - np.abs(own - distance[rows]), 0) ** 2 / (4 * rounding)
             distance[rows] = np.minimum(own, distance[rows]) - blend * np.clip(along / main.edge(1), 0, 1)
         return distance.astype(np.float32)

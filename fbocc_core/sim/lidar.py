@@ -21,7 +21,7 @@ class LidarModel:
     name: str
     ego_from_lidar: np.ndarray
     directions: np.ndarray  # (n, 3), as reported
-    true_directions: np.ndarray  # each beam is slightly out of calibration
+    true_directions: np.ndarray  # each beam is slightly out of calibration, and wobbles as it turns
     range_bias: np.ndarray
     times: np.ndarray  # seconds after the stamp
     noise: float  # metres
@@ -69,7 +69,14 @@ def random_lidar(rng: Rng, beams: int | None = None) -> LidarModel:
     elevation, azimuth = _spinning(rng, beams) if beams else _solid_state(rng)
     tilt = rng.normal(0, 0.012, 2)
     mount = from_euler((rng.uniform(0, 1.2), 0, height), *tilt, rng.uniform(0, 6.3) if beams else 0)
-    per_beam = np.ones_like(elevation) * rng.normal(size=(2, len(elevation), 1))
+    per_beam = np.ones_like(elevation) * rng.normal(size=(3, len(elevation), 1))
+    wear = rng.uniform(0, 1)  # from a precise new unit to a poorly calibrated old one
+    wobble = sum(
+        np.sin(azimuth * rng.uniform(5, 110) + rng.uniform(0, 6.3) + rng.uniform(0, 1.5) * per_beam[2])
+        for _ in range(4)
+    )
+    up_error = wear * (rng.uniform(0.0004, 0.0018) * per_beam[0] + rng.uniform(0.0001, 0.0006) * wobble)
+    up_error += wear * rng.normal(0, 0.0002, elevation.shape)
     directions = _unit(elevation, azimuth)
     # The vehicle's own roof hides the nearest ground.
     in_ego = directions @ mount[:3, :3].T
@@ -79,13 +86,13 @@ def random_lidar(rng: Rng, beams: int | None = None) -> LidarModel:
         name="lidar",
         ego_from_lidar=mount,
         directions=directions[clear],
-        true_directions=_unit(elevation + per_beam[0] * rng.uniform(0, 0.0012), azimuth)[clear],
-        range_bias=(per_beam[1].ravel() * rng.uniform(0, 0.025)).astype(np.float32)[clear],
+        true_directions=_unit(elevation + up_error, azimuth + wear * 0.002 * per_beam[2])[clear],
+        range_bias=(per_beam[1].ravel() * wear * 0.04).astype(np.float32)[clear],
         times=(azimuth.ravel() / (2 * np.pi) * SWEEP_SECONDS).astype(np.float32)[clear],
-        noise=rng.uniform(0.005, 0.025),
+        noise=0.004 + wear * rng.uniform(0.008, 0.025),
         reach=rng.uniform(70, 220),
         dropout=rng.uniform(0, 0.08),
-        grass_height=math.exp(rng.uniform(math.log(0.025), math.log(0.2))),
+        grass_height=math.exp(rng.uniform(math.log(0.015), math.log(0.13))),
         rain=rng.uniform(0, 0.001) * (rng.random() < 0.08),
     )
 
@@ -148,14 +155,23 @@ def _respond(
             lost, distance = 0.5 + 0.5 * speckle(x / 3, y / 3, z / 3), distance + 0.15
         elif finish == Finish.GLOSS.value:
             albedo = (paint[i, 3] / 255) ** 1.5 * facing + 0.01
-            lost += 0.3 * (paint[i, 3] < 45)
+            lost += 0.35 * (paint[i, 3] < 45) + 0.3 * max(mottle(x * 1.5 + z, y * 1.5 + 3 * z), 0.0)
+            distance += 0.05 * mottle(4 * x + 5 * z, 4 * y - 7 * z) + (depth > 0.97) * (depth - 0.97) * 20
+        elif finish in (Finish.FACADE.value, Finish.MATTE.value):  # ledges, pipes, lettering
+            relief = speckle(x * 2.3, y * 2.3, z * 2.9)
+            distance += (
+                0.4 * (abs(relief) > 0.8) * (relief - math.copysign(0.7, relief)) * min(distance / 15, 1)
+            )
         elif finish == Finish.ASPHALT.value:
             albedo = 0.3
         elif finish == Finish.LEAF.value:
             facing, distance = 0.7, distance + (depth - 0.5) * 0.14
         elif finish == Finish.GRASS.value:
-            blades = grass_height * (1 + 0.9 * mottle(x / 2.5, y / 2.5)) * (0.25 + 0.75 * depth * depth)
-            facing, distance = 0.5, distance - min(blades / max(facing, 0.08), 0.2 * distance)
+            blades = grass_height * math.exp(1.4 * mottle(x / 3, y / 3)) * (0.45 + 0.55 * depth * depth)
+            facing, distance = 0.5, distance - min(blades / max(facing, 0.12), 0.2 * distance)
+        # A beam that clips an edge reports a range between the two surfaces.
+        if i and depth < 0.3 and 0.25 < distances[i - 1] - distances[i] < 1.5:
+            distance += depth * 2 * (distances[i - 1] - distances[i])
         signal = albedo * facing * (reach / distance) ** 2
         if chance[i, 0] > lost and signal > 0.1 + 0.3 * chance[i, 0]:
             ranges[i] = distance

@@ -17,7 +17,7 @@ Boundary = Callable[[Rng, float], Mesh]
 
 
 def any_vehicle(rng: Rng) -> Shape:
-    return pick(rng, (vehicles.car, vehicles.truck, vehicles.bus, vehicles.trailer), (14, 2, 0.7, 0.3))
+    return pick(rng, (vehicles.car, vehicles.truck, vehicles.bus, vehicles.trailer), (16, 1.6, 0.6, 0.2))
 
 
 def line(ground: Ground, boundary: Boundary, start: Spot, length: float) -> None:
@@ -37,9 +37,13 @@ class Lot:
 
     def house(self) -> None:
         rng, setback = self.ground.site.rng, self.ground.site.rng.uniform(1.5, 9)
-        drive = rng.uniform(2.8, 6) * (rng.random() < 0.75)
+        drive = rng.uniform(2.8, 8) * (rng.random() < 0.8)
         if drive:
-            self._driveway(drive, setback + 5, pick(rng, (self.ground.paving, self.ground.parking)))
+            self._driveway(
+                drive,
+                setback + rng.uniform(3, 12),
+                pick(rng, (self.ground.paving, self.ground.parking), (3, 1)),
+            )
             if rng.random() < 0.5:
                 self.ground.site.put(
                     vehicles.car, self.corner.shifted(drive / 2, rng.uniform(2.6, 6), np.pi / 2)
@@ -49,7 +53,13 @@ class Lot:
                 self.ground.site.put(garage, self.corner.shifted(drive / 2, setback + 8))
         front = np.clip(self.length - drive - rng.uniform(1, 5), 5, 16)
         self._building((drive + self.length) / 2, setback, front, rng.uniform(8, 12), rng.uniform(3, 8.5))
-        boundaries: tuple[Boundary, ...] = (plants.hedge, plants.hedge, structures.fence, structures.wall)
+        boundaries: tuple[Boundary, ...] = (
+            plants.hedge,
+            plants.hedge,
+            structures.fence,
+            structures.fence,
+            structures.wall,
+        )
         for inset in pick(rng, ((), (0.3,), (0.3,), (0.2, 1.1))):
             kind = plants.hedge if inset > 1 else pick(rng, boundaries)
             line(self.ground, kind, self.corner.shifted(drive, inset), self.length - drive)
@@ -63,13 +73,18 @@ class Lot:
         self._scatter((plants.bush, plants.bush, plants.undergrowth), rng.uniform(0, 9), setback + 1)
         self._scatter((*TREES, plants.bush), rng.uniform(0, 7))
         self._scatter((structures.debris,), 0.3, 3)
+        self._scatter((structures.outbuilding, structures.fixture), 2, setback + 6)
 
     def block(self) -> None:
         rng = self.ground.site.rng
         setback = 0.1 if rng.random() < 0.45 else rng.uniform(1, 10)
         if setback < 1 or rng.random() < 0.5:
-            self._pave(pick(rng, (self.ground.paving, self.ground.island), (5, 1)))
-            self._scatter((people.pedestrian, structures.fixture, vehicles.bicycle), setback * 0.6, setback)
+            self._pave(pick(rng, (self.ground.paving, self.ground.island, self.ground.parking), (6, 1, 1)))
+            self._scatter(
+                (people.pedestrian, structures.fixture, structures.outbuilding, vehicles.bicycle),
+                setback * 0.7,
+                setback,
+            )
         else:
             self._scatter((plants.bush, plants.undergrowth, plants.tree), setback, setback)
             if rng.random() < 0.5:
@@ -97,7 +112,7 @@ class Lot:
         self._scatter(
             (*TREES, plants.bush, plants.bush, plants.undergrowth), self.length * rng.uniform(0.15, 0.8)
         )
-        self._scatter((people.pedestrian, structures.lamp, structures.fixture), 1.5)
+        self._scatter((people.pedestrian, structures.lamp, structures.fixture, structures.outbuilding), 2.5)
 
     def meadow(self) -> None:
         rng = self.ground.site.rng
@@ -147,7 +162,7 @@ class Lot:
         for x in np.arange(2, self.length - 2, rng.uniform(3.6, 7)):
             kind = pick(rng, (vehicles.trailer, vehicles.truck, vehicles.bus), (3, 2, 1))
             site.put(kind, self.corner.shifted(x, rng.uniform(7.5, 9.5), pick(rng, (-1, 1)) * np.pi / 2))
-        self._scatter((structures.debris, people.pedestrian), 3)
+        self._scatter((structures.debris, structures.outbuilding, people.pedestrian), 4)
 
     def works(self) -> None:
         rng = self.ground.site.rng

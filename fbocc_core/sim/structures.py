@@ -31,6 +31,11 @@ def building(rng: Rng, length: float, depth: float, height: float) -> Mesh:
     if rng.random() < 0.35:  # balconies
         x, width = rng.uniform(-0.3, 0.3) * length, rng.uniform(2, 0.3 * length + 2)
         trim += [box((x, 0, z), (width, depth + 2.6, 1.0)) for z in np.arange(2.8, min(height - 1, 9), 2.9)]
+    for _ in range(rng.integers(7)):  # porches, sills, awnings and pipes
+        place = (rng.uniform(-0.45, 0.45) * length, 0, pick(rng, (-0.5, rng.uniform(0.7, 3))))
+        trim.append(
+            box(place, np.exp(rng.uniform((-2, -1.5, -1.5), (1.2, 1, 1.2))) + np.array([0, depth, 0]))
+        )
     if rng.random() < 0.2:  # an arcade
         trim.append(box((0, 0, 3), (length, depth + 4, 0.3)))
         for x in np.arange(0.3 - length / 2, length / 2, rng.uniform(3, 6)):
@@ -42,9 +47,33 @@ def building(rng: Rng, length: float, depth: float, height: float) -> Mesh:
     return join([*parts, _manmade(rng, trim, WALLS)] if trim else parts)
 
 
+def outbuilding(rng: Rng) -> Mesh:
+    """A shed, carport, container, stair or enclosure: built things of a vehicle's size."""
+    length, width, height = rng.uniform((1.5, 1.2, 1.2), (8, 4.5, 3.2))
+    roof = box((0, 0, height), (length + 0.4, width + 0.4, rng.uniform(0.1, 0.8)), (1, rng.uniform(0, 1)))
+    sides = [box((0, y, -0.5), (length, 0.2, height * 0.7 + 0.5)) for y in (-width / 2, width / 2)]
+    posts = [
+        box((x * length, y * width, -0.5), (0.15, 0.15, height + 0.5))
+        for x in (-0.5, 0, 0.5)
+        for y in (-0.5, 0.5)
+    ]
+    kinds = (
+        [box((0, 0, -0.5), (length, width, height + 0.5)), roof],
+        [box((0, 0, -0.5), (length, width * 0.6, height * 0.8 + 0.5))],
+        [roof, *posts],
+        [*sides, box((length / 2, 0, -0.5), (0.2, width, height * 0.7 + 0.5))],
+        [box((0.15 * step, 0, 0.17 * step - 0.3), (2.6 - 0.3 * step, width / 2, 0.47)) for step in range(6)],
+    )
+    return _manmade(rng, pick(rng, kinds), WALLS + METALS)
+
+
 def wall(rng: Rng, length: float) -> Mesh:
     height = pick(rng, (rng.uniform(0.35, 1.0), rng.uniform(1.0, 2.4)))
-    return _manmade(rng, [box((0, 0, -0.6), (length, rng.uniform(0.08, 0.4), height + 0.6))], WALLS)
+    parts = [box((0, 0, -0.6), (length, rng.uniform(0.08, 0.4), height + 0.6))]
+    if rng.random() < 0.4:
+        pillar = (0.4, 0.45, height + rng.uniform(0.7, 1.4))
+        parts += [box((x, 0, -0.6), pillar) for x in (-length / 2, 0)]
+    return _manmade(rng, parts, WALLS)
 
 
 def fence(rng: Rng, length: float) -> Mesh:

@@ -8,7 +8,7 @@ class Style:
     weight: float  # how often it is drawn
     lots: dict[str, float] = field(repr=False)  # how often each kind of lot lines the road
     lanes: tuple[int, ...] = (2,)
-    block_length: float = 90.0  # metres between junctions
+    block_length: float = 75.0  # metres between junctions
     sidewalk_share: float = 0.9
     sidewalk_width: tuple[float, float] = (1.2, 3.0)
     verge_share: float = 0.3

@@ -81,7 +81,8 @@ class World:
         standing = [self._placed(thing, 0) for thing in self._site.things if not thing.speed]
         things = join(sorted(standing, key=lambda mesh: -int(mesh.paint[0, 0])))
         self.still = Caster(join([floor, things]))
-        above = sample_surfaces(things)
+        # Foliage has no surface of its own. The survey finds out where it stops rays.
+        above = sample_surfaces(Mesh(*(part[things.paint[:, 1] != Finish.LEAF] for part in things)))
         self.surfaces = Surfaces(
             np.concatenate([floor.triangles[::2, 0], above.points]),
             np.concatenate([floor.paint[::2, 0], above.labels]),
@@ -135,21 +136,20 @@ class World:
 
 
 def sample_surfaces(mesh: Mesh) -> Surfaces:
-    points, owners = _lattice(mesh.triangles, mesh.paint[:, 1] == Finish.LEAF)
+    points, owners = _lattice(mesh.triangles)
     return Surfaces(points, mesh.paint[:, 0].take(owners))
 
 
 @numba.njit(cache=True, nogil=True)
-def _lattice(triangles: np.ndarray, leaf: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points on every triangle, and the triangle of each. A single leaf is only its centre."""
+def _lattice(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points on every triangle, and the triangle of each."""
     steps = np.ones((len(triangles), 2), np.int64)
     for i, corners in enumerate(triangles):
         for edge in range(2):
             square = 0.0
             for axis in range(3):
                 square += (corners[edge + 1, axis] - corners[0, axis]) ** 2
-            if not leaf[i] or square > 0.5:
-                steps[i, edge] = int(np.sqrt(square) / SAMPLE_SPACING) + 1
+            steps[i, edge] = int(np.sqrt(square) / SAMPLE_SPACING) + 1
     room = (steps[:, 0] * steps[:, 1]).sum()
     points, owners, count = np.empty((room, 3), np.float32), np.empty(room, np.int32), 0
     for i, corners in enumerate(triangles):

@@ -82,6 +82,15 @@ def disturb_calibration(rng: Rng, clip: Clip) -> Clip:
     return [replace(each, photos=tuple(map(disturbed, each.photos))) for each in clip]
 
 
+def disturb_odometry(rng: Rng, clip: Clip) -> Clip:
+    """Small errors, as even good odometry has, which blur what is remembered."""
+    metres = rng.uniform(0, 0.08)
+    return [
+        replace(each, world_from_ego=each.world_from_ego @ _random_motion(rng, metres, 2.5 * metres))
+        for each in clip
+    ]
+
+
 def disturb_pose(rng: Rng, past_from_present: np.ndarray) -> tuple[np.ndarray, float]:
     """Odometry's error between two frames, and the doubt in metres that goes with it."""
     metres = rng.uniform(0.1, 0.3)

@@ -61,7 +61,7 @@ class Objective(nn.Module):
         voxels = torch.cat([hits, others])
         class_logits, labels = network.classify(encoded, decoded, others), labels[voxels].long()
         # Hits count more: a vehicle acts on what was measured.
-        importance = weights.flatten()[voxels] * functional.pad(boost, (len(hits), 0), value=2.0)
+        importance = weights.flatten()[voxels] * functional.pad(boost, (len(hits), 0), value=4.0)
         known = labels < FREE
         class_importance = importance * known * self.class_weights[labels * known]
         terms["classes"] = 2 * losses.focal(class_logits, labels * known, class_importance)

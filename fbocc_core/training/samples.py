@@ -51,9 +51,8 @@ class Batches(IterableDataset[Batch]):
         waiting: list[Batch] = []
         for clip in self.clips.draw(rng):
             progress = (self.first_step + drawn * workers / recipe.accumulate) / recipe.steps
-            waiting += self.samples(
-                rng, self.augmented(rng, clip, bank, progress), progress >= recipe.history_from
-            )
+            waiting += self.samples(rng, self.augmented(rng, clip, bank, progress), progress)
+            waiting = [each for each in waiting if each.inputs.state.shape == waiting[-1].inputs.state.shape]
             # The queue starts short and grows, so that the first step comes soon.
             room = min(
                 SHUFFLED_BYTES
@@ -73,27 +72,27 @@ class Batches(IterableDataset[Batch]):
         recipe = self.config.training
         if not recipe.augment:
             return clip
-        clip = augment.drop_cameras(rng, augment.drop_frames(rng, clip), recipe.camera_dropout)
+        clip = augment.drop_cameras(rng, augment.drop_frames(rng, clip), min(recipe.camera_dropout, 0.1))
         if progress < recipe.plain_from:
             if rng.random() < recipe.paste_share:
                 bank.collect(clip[0])
                 clip = bank.paste(rng, clip)
             clip = augment.move_scene(rng, clip, recipe.turn_share)
-        clip = augment.restyle_photos(rng, augment.thin_points(rng, clip))
+        clip = augment.restyle_photos(rng, augment.thin_points(rng, augment.disturb_odometry(rng, clip)))
         return augment.disturb_calibration(rng, clip) if recipe.calibration_noise else clip
 
-    def samples(self, rng: np.random.Generator, clip: list[Example], with_history: bool) -> Iterator[Batch]:
+    def samples(self, rng: np.random.Generator, clip: list[Example], progress: float) -> Iterator[Batch]:
         """One for each frame."""
         recipe, grid = self.config.training, self.config.grid.build()
         evidence = Evidence(grid, self.config)
         measured = [evidence.update(each.scans, each.world_from_ego, each.stamp_ns) for each in clip]
         for now, example in enumerate(clip):
-            window, chance = self._window(rng, grid), rng.random() if recipe.augment else 0.5
+            window, chance = self._window(rng, grid, progress), rng.random() if recipe.augment else 0.5
             lidar = not (example.photos and chance < recipe.lidar_dropout)
             cameras = not (
                 lidar and self.architecture.lidar and example.scans and chance > 1 - recipe.camera_dropout
             )
-            count = min(now, self.architecture.past_frames * with_history)
+            count = min(now, self.architecture.past_frames * (progress >= recipe.history_from))
             inputs = [
                 encode(
                     _cropped(measured[i], window, lidar), clip[i].photos if cameras else (), self.architecture
@@ -127,9 +126,12 @@ class Batches(IterableDataset[Batch]):
             tuple(pasts),
         )
 
-    def _window(self, rng: np.random.Generator, grid: Grid) -> Grid:
+    def _window(self, rng: np.random.Generator, grid: Grid, progress: float) -> Grid:
         """A random square of the grid, more often near the vehicle, where the data is."""
-        side = min(self.config.training.crop or grid.shape[0], grid.shape[0])
+        recipe = self.config.training
+        if not recipe.crop or progress >= recipe.plain_from:  # in use, the network sees no window's edge
+            return grid
+        side = min(recipe.crop, grid.shape[0])
         spare = grid.shape[0] - side
         x, y = grid.origin[:2] + grid.voxel_size * rng.normal(spare / 2, spare / 3, 2).clip(0, spare).round()
         return Grid((x, y, grid.origin[2]), grid.voxel_size, (side, side, grid.shape[2]))
