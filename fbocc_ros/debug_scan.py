@@ -10,6 +10,8 @@ from fbocc_core.result import Result
 from fbocc_core.sources.result_messages import ResultMessages
 
 
-def build(messages: ResultMessages, frame: Frame, result: Result) -> Any:
-    points = np.vstack([np.empty((0, 3), np.float32), *(scan.points for scan in result.scans)])
+def build(messages: ResultMessages, frame: Frame, result: Result) -> Any | None:
+    if not any(len(scan.points) for scan in result.scans):
+        return None
+    points = np.vstack([scan.points for scan in result.scans])
     return create_cloud_xyz32(messages.header(result, messages.base_frame), messages.in_base_frame(points))

@@ -16,7 +16,7 @@ from fbocc_core.config.sensors import SensorsConfig
 from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
 from fbocc_core.sensors.assembler import FrameAssembler
-from fbocc_core.sensors.headers import SECOND, Message
+from fbocc_core.sensors.headers import SECOND, Message, frame_of
 from fbocc_core.sensors.streams import SensorStatus
 from fbocc_core.sensors.topics import (
     CAMERA_INFO,
@@ -29,6 +29,7 @@ from fbocc_core.sensors.topics import (
     choose_topics,
 )
 from fbocc_core.sensors.transforms import TransformTree
+from fbocc_core.sources.bags.poses import WORLD_NAMES
 from fbocc_ros.losses import Losses
 from fbocc_ros.subscriptions import Subscriptions
 
@@ -65,6 +66,8 @@ class Inputs:
 
             self._tf = tf_poses.TfPoses(node, self.poll)
         self._types: dict[str, str] = {}  # of every topic ever seen, so that a dead sensor is missed
+        self._listed = bool(config.lidars or config.cameras)
+        self._maps: set[str] = set()  # clouds that turned out to be no sensor's, such as a SLAM map
         self._infos: dict[str, Message] = {}
         self._arrivals: dict[str, int] = {}
         self._losses = Losses()
@@ -77,11 +80,11 @@ class Inputs:
 
     def discover(self) -> None:
         """Follow the graph: sensors may start, stop and change their QoS at any time."""
-        listed = self._config.lidars or self._config.cameras
-        home = "/" if listed else self._node.get_namespace().rstrip("/") + "/"
+        home = "/" if self._listed else self._node.get_namespace().rstrip("/") + "/"
         published = self._subscriptions.published()
         self._types |= {t: kind for t, kind in published.items() if t.startswith(home) and "/debug/" not in t}
-        if (topics := choose_topics(self._config, self._types)) != self._topics:
+        candidates = {topic: kind for topic, kind in self._types.items() if topic not in self._maps}
+        if (topics := choose_topics(self._config, candidates)) != self._topics:
             log.info(
                 "Lidars: %s. Cameras: %s.", *(", ".join(t) or "none" for t in (topics.lidars, topics.cameras))
             )
@@ -139,6 +142,8 @@ class Inputs:
             self._tree.add_transforms(message, static=True)
         elif topic == self._config.odometry:
             self._tree.add_odometry(message, self._config.odom_frame, self._config.base_frame)
+        elif not self._listed and topic in self._topics.lidars and self._is_in_world(message):
+            self._maps.add(topic)
         else:
             self._losses.add(topic, message)
             if topic in self._topics.cameras.values():
@@ -149,6 +154,9 @@ class Inputs:
             else:
                 self.assembler.add(topic, message, now_ns)
         self.poll()
+
+    def _is_in_world(self, message: Message) -> bool:
+        return frame_of(message) in {self._config.odom_frame, *WORLD_NAMES} - {self._config.base_frame}
 
     def _age(self, topic: str, now_ns: int) -> float:
         return (now_ns - self._arrivals[topic]) / SECOND if topic in self._arrivals else float("inf")

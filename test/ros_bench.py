@@ -34,7 +34,7 @@ from fbocc_core.sources.result_messages import GRID_TYPE, OUTPUTS
 from fbocc_ros.messages import message_class
 
 ROOT = Path(__file__).parents[1]
-PATIENCE = 60.0  # seconds; only a failing test waits this long
+PATIENCE = 120.0  # seconds; the first start compiles kernels, and only a failing test waits it out
 WALL_Y = 6.1
 MOUNTINGS = {"lidar": from_euler((0, 0, 1.8)), "camera": from_euler((1.5, 0, 1.5)) @ BODY_FROM_OPTICAL}
 SETTINGS = {
@@ -112,6 +112,7 @@ class Bench:
 
     def run(self, *command: str) -> subprocess.Popen:
         environment = os.environ | {"ROS_LOG_DIR": str(self.folder), "OMP_NUM_THREADS": "1"}
+        environment["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as Humble always does
         with (self.folder / "log.txt").open("a") as log:
             process = subprocess.Popen(
                 command, stdout=log, stderr=log, env=environment, start_new_session=True
@@ -219,7 +220,7 @@ class Robot:
     """Drives along the wall at 1 m/s, and publishes a lidar, a camera and its pose. Change `faults` at will.
 
     Faults: no lidar, no camera, no pose, no images (but CameraInfo), late pose, duplicates, reordered,
-    garbage, empty scans, camera clock, paused.
+    garbage, empty scans, camera clock, paused, slam (a cloud in the map frame).
     """
 
     def __init__(self, node, faults, reliable=True, tf=False, clock=False, rate=10.0) -> None:
@@ -296,6 +297,12 @@ class Robot:
             cloud = messages.lidar_message(replace(self._lidar, stamp_ns=stamp_ns, points=points))
             if "garbage" in faults and tick % 3 == 0:
                 cloud.data = cloud.data[:1000]
+            if "slam" in faults:
+                yield (
+                    0,
+                    "a_cloud",
+                    messages.lidar_message(replace(self._lidar, name="map", stamp_ns=stamp_ns)),
+                )
             delay = 2 * ("reordered" in faults and tick % 4 == 0)
             yield from [(delay, "lidar/points", cloud)] * (1 + ("duplicates" in faults))
 

@@ -72,12 +72,15 @@ def test_strict_sync_needs_every_sensor_and_survives_a_loop(bench):
 def test_debug_topics(bench):
     bench.listen("debug/scan", CLOUD)
     bench.listen("debug/overlay", IMAGE)
-    bench.drive()
+    robot = bench.drive()
     bench.start()
     points = decode_cloud(bench.next("debug/scan", lambda cloud: cloud.width)).points
     assert (points[:, 1].max(), points[:, 2].min()) == pytest.approx((WALL_Y, 0), abs=1e-3)
     overlay = bench.next("debug/overlay")
     assert (overlay.encoding, overlay.width, overlay.height, len(overlay.data)) == ("rgb8", 640, 480, 921_600)
+    robot.faults = {"no lidar"}
+    bench.impassable()
+    assert bench.figures("output")["frames failed"] == 0
 
 
 def test_launch_plays_a_source_and_ends_cleanly(bench, tmp_path):

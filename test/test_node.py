@@ -27,7 +27,7 @@ def centre_x(grid) -> float:
 def test_it_finds_its_sensors_and_publishes_every_topic(bench):
     for output in OUTPUTS.keys() - {"traversability"}:
         bench.listen(output)
-    bench.drive()
+    bench.drive("slam")
     bench.start(sensors={"base_height": 0.3, "mountings": ["lidar 0 0 1.5 0 0 0", "camera 1 0 1 0 0 0"]})
 
     grid = bench.passable()
@@ -44,6 +44,7 @@ def test_it_finds_its_sensors_and_publishes_every_topic(bench):
     assert voxels.state[32, 47, 4] == STATE_OCCUPIED and voxels.state[32, 43, 4] == STATE_FREE
     assert decode_cloud(bench.next("voxel_cloud")).points[:, 2].min() == pytest.approx(-0.3)
 
+    bench.wait(lambda: f"Lidars: {bench.namespace}/lidar/points." in bench.log)  # and not the map
     for sensor in ("lidar/points", "camera/image_raw"):
         bench.status(sensor, "OK")
         assert {"rate (Hz)", "age (s)", "skew (s)", "dropped"} <= bench.figures(sensor).keys()
