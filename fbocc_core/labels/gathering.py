@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fbocc_core.classes import CLASS_COUNT, FREE, UNLABELLED
+from fbocc_core.classes import CLASS_COUNT, FREE, STATE_FREE, STATE_OCCUPIED, UNLABELLED
 from fbocc_core.frame import Box
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.labels.sweeps import GUESSED, Sweep
+from fbocc_core.labels.tally import Tally
 from fbocc_core.labels.windows import Window
-from fbocc_core.mapping.kernel import apply, kernel
-from fbocc_core.mapping.rays import cast_rays, merge_rays, place
+from fbocc_core.mapping.kernel import kernel
 
 _STILL = 0.2  # metres; a box that moved less is the annotation's jitter, and stays where it was scanned
 _AGREEMENT, _LEAST_VOTES = 2 / 3, 2  # of the scans in which a model gave the voxel a class
@@ -20,25 +20,23 @@ _SHADOW = 5.0  # metres behind a moving thing's returns, where the rest of it ma
 
 def gather(window: Window, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """Semantics, and the mask of observed voxels."""
-    present = window.present
-    now, ever = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.uint8)
-    _cast(present, np.eye(4), grid, now)
-    standing = _standing_tracks(window)
-    hits = [_locate(present, np.eye(4)[None], np.zeros(len(present.points), np.int16), grid)]
+    present, tally, standing = window.present, Tally(grid), _standing_tracks(window)
+    _cast(present, np.eye(4), tally)
+    hits = [tally.hit(np.eye(4)[None], np.zeros(len(present.points), np.int16), present.points, exact=True)]
+    doubt = _maybe_moving(present, standing, grid) & (tally.search == 0)
     for sweep in window.others:
         now_from_then = relative(present.world_from_ego, sweep.world_from_ego)
-        _cast(sweep, now_from_then, grid, ever)
-        hits.append(_locate(sweep, *_carriage(sweep, present, now_from_then, standing), grid))
-    semantics = _elect(hits, [sweep.classes for sweep in (present, *window.others)], grid)
-    crossed = now | (ever & ~_maybe_moving(present, standing, grid))
-    return semantics, _observed(semantics, crossed)
+        _cast(sweep, now_from_then, tally)
+        hits.append(tally.hit(*_carriage(sweep, present, now_from_then, standing), sweep.points, exact=False))
+    states = tally.verdicts()
+    occupied = states == STATE_OCCUPIED
+    semantics = _elect(occupied, hits, [sweep.classes for sweep in (present, *window.others)])
+    return semantics, occupied | ((states == STATE_FREE) & ~doubt)
 
 
-def _cast(sweep: Sweep, now_from_then: np.ndarray, grid: Grid, crossed: np.ndarray) -> None:
-    for origin, rows in sweep.origins:
-        start = transform(now_from_then, origin)
-        ends = _stopped_short(sweep.points[rows], now_from_then, start, grid.voxel_size)
-        cast_rays(grid, start, merge_rays(grid, start, ends)[0], crossed)
+def _cast(sweep: Sweep, now_from_then: np.ndarray, tally: Tally) -> None:
+    for lidar in sweep.lidars:
+        tally.cast(now_from_then, lidar.origin, lidar.ends)
 
 
 def _tracks(sweep: Sweep) -> Iterator[tuple[str, np.ndarray]]:
@@ -70,69 +68,34 @@ def _carriage(
     return np.array(motions), taken
 
 
-def _locate(sweep: Sweep, motions: np.ndarray, taken: np.ndarray, grid: Grid) -> np.ndarray:
-    return _voxels(sweep.points, motions, taken, np.array(grid.origin, float), grid.voxel_size, grid.shape)
-
-
-def _elect(hits: list[np.ndarray], classes: list[np.ndarray], grid: Grid) -> np.ndarray:
-    hit = np.zeros(grid.voxel_count + 1, bool)  # the last is for returns that are left out
-    for voxels in hits:
-        hit[voxels] = True
-    occupied = np.flatnonzero(hit[:-1])
-    slots = np.empty(grid.voxel_count, np.int32)
-    slots[occupied] = np.arange(len(occupied))
-    votes, voters = np.zeros((len(occupied), 2, CLASS_COUNT), np.int32), np.full(len(occupied), -1)
+def _elect(occupied: np.ndarray, hits: list[np.ndarray], classes: list[np.ndarray]) -> np.ndarray:
+    count, slots = int(occupied.sum()), np.full(occupied.shape, -1, np.int32)
+    slots[occupied] = np.arange(count)
+    votes, voters = np.zeros((count, 2, CLASS_COUNT), np.int32), np.full(count, -1)
     for voter, (voxels, labels) in enumerate(zip(hits, classes, strict=True)):
-        _vote(voxels, labels, slots, voter, voters, votes)
-    semantics = np.full(grid.shape, FREE, np.uint8)
-    semantics.reshape(-1)[occupied] = _winners(votes)
+        _vote(voxels, labels, slots.reshape(-1), voter, voters, votes)
+    semantics = np.full(occupied.shape, FREE, np.uint8)
+    semantics[occupied] = _winners(votes)
     return semantics
 
 
 def _maybe_moving(present: Sweep, standing: set[str], grid: Grid) -> np.ndarray:
-    """Where the unseen parts of moving things may be. That rays passed at another time means nothing there."""
-    doubt = np.zeros(grid.shape, np.uint8)
+    """Where the unseen parts of moving things may be. Rays of another time prove nothing there."""
+    doubt = np.zeros(grid.shape, bool)
     for box in present.boxes:
         if box.track not in standing:
-            doubt.reshape(-1)[grid.locate(_filling(box, grid.voxel_size / 2))[0]] = 1
-    for origin, rows in present.origins:
+            doubt.reshape(-1)[grid.locate(_filling(box, grid.voxel_size / 2))[0]] = True
+    for origin, rows, _ in present.lidars:
         points = present.points[rows][present.moving[rows]]
         rays = (points - origin) / np.linalg.norm(points - origin, axis=1, keepdims=True)
         for depth in np.arange(0, _SHADOW, grid.voxel_size):
-            doubt.reshape(-1)[grid.locate(points + depth * rays)[0]] = 1
+            doubt.reshape(-1)[grid.locate(points + depth * rays)[0]] = True
     return doubt
 
 
 def _filling(box: Box, spacing: float) -> np.ndarray:
     axes = [np.linspace(-size / 2, size / 2, int(size / spacing) + 2) for size in box.size]
     return transform(box.ego_from_box, np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3))
-
-
-@kernel
-def _stopped_short(points: np.ndarray, motion: np.ndarray, start: np.ndarray, margin: float) -> np.ndarray:
-    ends = np.empty_like(points)
-    for i in range(len(points)):
-        x, y, z = apply(motion, points[i, 0], points[i, 1], points[i, 2])
-        x, y, z = x - start[0], y - start[1], z - start[2]
-        share = max(1 - margin / np.sqrt(x * x + y * y + z * z), 0.0)
-        ends[i, 0], ends[i, 1], ends[i, 2] = start[0] + share * x, start[1] + share * y, start[2] + share * z
-    return ends
-
-
-@kernel
-def _voxels(
-    points: np.ndarray, motions: np.ndarray, taken: np.ndarray, corner: np.ndarray, size: float, shape: tuple
-) -> np.ndarray:
-    voxels, moved, (nx, ny, nz) = np.full(len(points), -1, np.int32), np.empty((1, 3)), shape
-    for i in range(len(points)):
-        if taken[i] >= 0:
-            moved[0, 0], moved[0, 1], moved[0, 2] = apply(
-                motions[taken[i]], points[i, 0], points[i, 1], points[i, 2]
-            )
-            x, y, z = place(moved, 0, corner, size)
-            if 0 <= x < nx and 0 <= y < ny and 0 <= z < nz:
-                voxels[i] = (int(x) * ny + int(y)) * nz + int(z)
-    return voxels
 
 
 @kernel
@@ -146,7 +109,7 @@ def _vote(
 ) -> None:
     """Every labelled return votes. A model has one vote for a voxel in each scan."""
     for i in range(len(voxels)):
-        if voxels[i] >= 0 and classes[i] != UNLABELLED:
+        if voxels[i] >= 0 and classes[i] != UNLABELLED and slots[voxels[i]] >= 0:
             slot = slots[voxels[i]]
             if classes[i] < GUESSED:
                 votes[slot, 0, classes[i]] += 1
@@ -165,18 +128,3 @@ def _winners(votes: np.ndarray) -> np.ndarray:
         elif guessed.max() >= max(_LEAST_VOTES, _AGREEMENT * guessed.sum()):
             winners[slot] = guessed.argmax()
     return winners
-
-
-@kernel
-def _observed(semantics: np.ndarray, crossed: np.ndarray) -> np.ndarray:
-    """Rays graze the ground between two beams, so the lowest voxel that they cross may hold it."""
-    nx, ny, nz = semantics.shape
-    observed = np.zeros(semantics.shape, np.bool_)
-    for i in range(nx):
-        for j in range(ny):
-            supported = False
-            for k in range(nz):
-                hit = semantics[i, j, k] != FREE
-                observed[i, j, k] = hit or (crossed[i, j, k] != 0 and supported)
-                supported = hit or crossed[i, j, k] != 0
-    return observed

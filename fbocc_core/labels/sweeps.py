@@ -1,6 +1,7 @@
 """What labelling keeps of a frame: its thinned returns with their classes, and no pictures."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.lens import Lens
 from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.labels.files import lidar_position
+from fbocc_core.labels.relief import Relief, relief_of
 from fbocc_core.mapping.kernel import apply, kernel
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.sight import Sight, View
@@ -22,9 +24,18 @@ GUESSED = 32  # added to a class that only a model vouches for
 POINT_LABELS, BOXES, MODEL = "point labels", "boxes", "model-labelled"
 
 _CELLS = 3  # along a voxel's edge. One return is kept in each, so thinning empties no voxel of its own frame
+_SLOTS = 131_071
 _BOX_MARGIN = 0.15  # metres; boxes are drawn tight, and a thing moves while it is scanned
 _TYRE_HEIGHT = 0.08  # metres at the foot of a box in which a return is taken for the ground
 _NEVER_IN_A_BOX = np.isin(np.arange(256), (*GROUND_CLASSES, 15, 16))
+
+
+class Rays(NamedTuple):
+    """One lidar's share of a sweep."""
+
+    origin: np.ndarray
+    rows: slice
+    ends: np.ndarray  # one return in each voxel
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +49,9 @@ class Sweep:
     lidar_position: np.ndarray | None
     cameras: tuple[tuple[np.ndarray, Lens], ...]  # ego_from_camera and the lens
     boxes: tuple[Box, ...]
-    origins: tuple[tuple[np.ndarray, slice], ...]  # each lidar's position and its rows
+    lidars: tuple[Rays, ...]
     views: tuple[View, ...]
+    relief: Relief
     points: np.ndarray  # float32 (n, 3)
     classes: np.ndarray  # uint8: a class, a class + GUESSED, or UNLABELLED
     owners: np.ndarray  # int16: an index into `boxes`, or -1
@@ -53,7 +65,7 @@ def needs_model(frame: Frame) -> bool:
 
 def make_sweep(frame: Frame, lap: int, config: Config, predictor: Predictor | None) -> Sweep:
     grid, whole, pose = config.grid.build(), prepare(frame, config), frame.world_from_ego
-    scans = [scan.subset(_thinned(scan.points, grid)) for scan in whole]
+    scans = [scan.subset(_thinned(scan.points, grid, _CELLS)) for scan in whole]
     points = np.concatenate([np.zeros((0, 3), np.float32), *(scan.points for scan in scans)])
     ends = np.cumsum([len(scan.points) for scan in scans], dtype=int)
     rows = [slice(end - len(scan.points), end) for scan, end in zip(scans, ends, strict=True)]
@@ -80,8 +92,12 @@ def make_sweep(frame: Frame, lap: int, config: Config, predictor: Predictor | No
             (relative(pose, each.world_from_ego) @ each.ego_from_camera, each.lens) for each in frame.cameras
         ),
         frame.boxes or (),
-        tuple((scan.origin, own) for scan, own in zip(scans, rows, strict=True)),
+        tuple(
+            Rays(scan.origin, own, scan.points[_thinned(scan.points, grid, 1)])
+            for scan, own in zip(scans, rows, strict=True)
+        ),
         _views(whole),
+        relief_of(points, grid),
         points,
         classes,
         owners,
@@ -121,23 +137,21 @@ def _apply_boxes(classes: np.ndarray, owners: np.ndarray, boxes: tuple[Box, ...]
     classes[boxed] = np.array([box.label for box in boxes], np.uint8)[owners[boxed]]
 
 
-def _thinned(points: np.ndarray, grid: Grid) -> np.ndarray:
-    return _first_in_cell(points, np.array(grid.origin, float), grid.voxel_size)
+def _thinned(points: np.ndarray, grid: Grid, cells: int) -> np.ndarray:
+    return _first_in_cell(points, np.array(grid.origin, float), grid.voxel_size / cells)
 
 
 @kernel
 def _first_in_cell(points: np.ndarray, corner: np.ndarray, size: float) -> np.ndarray:
-    taken, kept, count = {np.int64(-1)}, np.empty(len(points), np.int64), 0
+    """A hash table that forgets on a collision, which costs a spare point now and then."""
+    taken, kept, count = np.zeros(_SLOTS, np.int64), np.empty(len(points), np.int64), 0
     for i in range(len(points)):
-        key = 0
+        key = 1
         for axis in range(3):
-            key = (
-                key * 2_000_003 + int(np.floor((points[i, axis] - corner[axis]) / size * _CELLS)) + 1_000_000
-            )
-        if key not in taken:
-            taken.add(key)
-            kept[count] = i
-            count += 1
+            key = key * 1_000_003 + int(np.floor((points[i, axis] - corner[axis]) / size))
+        kept[count] = i
+        count += taken[key % _SLOTS] != key
+        taken[key % _SLOTS] = key
     return kept[:count]
 
 

@@ -52,6 +52,6 @@ def _thinned(present: Sweep, before: Sequence[Sweep], after: Sequence[Sweep]) ->
         last = present
         for sweep in side:
             travelled = np.linalg.norm(sweep.world_from_ego[:3, 3] - last.world_from_ego[:3, 3])
-            if sweep.origins and (travelled >= step or abs(sweep.stamp_ns - last.stamp_ns) >= _PATIENCE_NS):
+            if sweep.lidars and (travelled >= step or abs(sweep.stamp_ns - last.stamp_ns) >= _PATIENCE_NS):
                 others.append(last := sweep)
     return Window(present, tuple(others))
