@@ -30,11 +30,12 @@ class Pipeline:
 
     @classmethod
     def from_config(cls, config: Config) -> "Pipeline":
-        if config.model.weights == "none":
-            return cls(config)
-        from fbocc_core.models.loading import load_predictor  # torch takes seconds to import
+        pipeline = cls(config)
+        if config.model.weights != "none":
+            from fbocc_core.models.loading import load_predictor  # torch takes seconds to import
 
-        return cls(config, load_predictor(config))
+            pipeline.predictor = load_predictor(config)
+        return pipeline
 
     def step(self, frame: Frame) -> Result:
         """An exception costs this frame only: the next one can follow as usual."""
@@ -44,18 +45,17 @@ class Pipeline:
             check_poses(frame)
             scans = prepare(frame, self.config)
             restarts = self._restart_if_broken(frame)
-            status = self._watch.advance(
-                frame, scans, bool(self.predictor and self.predictor.cameras_may_clear)
-            )
+            trust_cameras = bool(self.predictor and self.predictor.cameras_may_clear)
+            status = self._watch.advance(frame, scans, trust_cameras)
         with _timed(seconds, "measure"):
             views = self._sight.views(scans)
             measurement = self._evidence.update(scans, pose, stamp_ns, views)
-            detail = self._fine_evidence and self._fine_evidence.update(scans, pose, stamp_ns, views)
+            detail = self._fine.update(scans, pose, stamp_ns, views) if self._fine else None
         with _timed(seconds, "predict"):
             prediction = self._predict(frame, measurement)
         with _timed(seconds, "merge"):
             voxels = merge(frame, measurement, prediction, status)
-            fine = detail and refine(detail, voxels, frame, status)
+            fine = refine(detail, voxels, frame, status) if detail else None
         with _timed(seconds, "costmap"):
             costmap = self._costs.update(scans, views, voxels if prediction else None, status)
         return Result(stamp_ns, pose, voxels, costmap, scans, fine, restarts + status.warnings, seconds)
@@ -66,7 +66,7 @@ class Pipeline:
         self._costs = CostLayer(self.config)
         self._watch, self._sight = Watch(self.config), Sight()
         self._evidence = Evidence(self.grid, self.config)
-        self._fine_evidence = fine_grid and Evidence(fine_grid, self.config)
+        self._fine = Evidence(fine_grid, self.config) if fine_grid else None
         self._history: Any = None
 
     def warm_up(self) -> None:

@@ -6,11 +6,12 @@ import numpy as np
 from fbocc_core.classes import GROUND_CLASSES, NAMES
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
+from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.guesses import Guesses, read_guesses
 from fbocc_core.mapping.inflation import HIGHEST_PASSABLE, INSCRIBED, LETHAL, PASSABLE, UNKNOWN, inflate
 from fbocc_core.mapping.kernel import kernel
 from fbocc_core.mapping.obstacles import Obstacles
-from fbocc_core.mapping.profile import BLIND, DROP, GROUND, STEEP, Limits
+from fbocc_core.mapping.profile import BLIND, DROP, GROUND, STEEP
 from fbocc_core.mapping.scrolling import scroll
 from fbocc_core.mapping.sight import View
 from fbocc_core.mapping.terrain import survey
@@ -41,20 +42,22 @@ class CostLayer:
         self._ages = np.full((self._side, self._side), _NEVER, np.float32)  # seconds since ground was seen
         self._corner = np.zeros(2, np.int64)
         self._starting = True
+        self._stamp_ns: int | None = None
 
     def update(
         self, scans: tuple[Scan, ...], views: tuple[View, ...], guessed: Voxels | None, status: Status
     ) -> Costmap:
         """`guessed` holds the merged voxels where a network ran."""
-        config = self.config
+        config, before, self._stamp_ns = self.config, self._stamp_ns, status.stamp_ns
+        seconds = 0.0 if before is None else (status.stamp_ns - before) / 1e9
         window = Window.around(status.world_from_ego, self._side, config.costmap.resolution)
-        guesses = guessed and read_guesses(guessed, window, config.vehicle.height, status.lidar_live)
-        seen, blocked, blind = self._look(scans, views, window, status.seconds)
+        guesses = read_guesses(guessed, window, config.vehicle.height, status.lidar_live) if guessed else None
+        seen, blocked, blind = self._look(scans, views, window, seconds)
         if guesses and status.cameras_clear:
             seen[guesses.open > 0] = GROUND
             _disc(blind, window, np.zeros(3), _CAMERA_BLIND_RADIUS)
             np.maximum(seen, blind, out=seen)
-        passable = self._remember(seen, blind, window, status)
+        passable = self._remember(seen, blind, window, status, seconds)
         return self._price(passable, blocked | (seen == STEEP), guesses, window, status)
 
     def _look(
@@ -64,16 +67,15 @@ class CostLayer:
         vehicle = self.config.vehicle
         limits = Limits(vehicle.max_step, vehicle.max_slope, vehicle.height, window.cell)
         seen, blind = np.zeros(window.shape, np.uint8), np.zeros(window.shape, np.uint8)
-        touched, points = np.zeros(window.shape, bool), [np.zeros((0, 3), np.float32)]
-        for scan, view in zip(scans, views, strict=True):
-            found = survey(scan, view, window, limits)
+        surveys = [survey(scan, view, window, limits) for scan, view in zip(scans, views, strict=True)]
+        for scan, found in zip(scans, surveys, strict=True):
             np.maximum(seen, found.seen, out=seen)
-            touched |= found.touched
-            points.append(found.obstacles)
             _disc(blind, window, scan.origin, found.blind_radius)
-        return seen, self._obstacles.update(np.concatenate(points), touched, views, window, seconds), blind
+        return seen, self._obstacles.update(surveys, views, window, limits, seconds), blind
 
-    def _remember(self, seen: np.ndarray, blind: np.ndarray, window: Window, status: Status) -> np.ndarray:
+    def _remember(
+        self, seen: np.ndarray, blind: np.ndarray, window: Window, status: Status, seconds: float
+    ) -> np.ndarray:
         """The cells whose ground was seen recently enough."""
         ages = np.empty_like(self._ages)
         scroll(self._ages, (window.corner - self._corner)[::-1], ages, _NEVER)
@@ -91,7 +93,7 @@ class CostLayer:
         elif not status.may_clear:
             self._starting = True
             ages[ages != _REFUSED] = _NEVER
-        passable = _age(ages, seen, blind, self._starting, status.seconds, status.memory)
+        passable = _age(ages, seen, blind, self._starting, seconds, status.memory)
         self._starting &= not looking
         return passable
 
@@ -109,7 +111,7 @@ class CostLayer:
             for label in GROUND_CLASSES:
                 by_class[label] = getattr(self.config.costmap, f"{NAMES[label]}_cost")
             by_class[by_class == INSCRIBED] = HIGHEST_PASSABLE
-            ground_cost = cv2.LUT(guesses.ground, by_class)
+            cv2.LUT(guesses.ground, by_class, dst=ground_cost)
             blocked = blocked | (ground_cost == LETHAL) & passable
             if not status.lidar_live:
                 blocked |= guesses.percent > 0
@@ -133,7 +135,7 @@ def _age(
             age, verdict = ages[y, x], seen[y, x]
             if verdict == GROUND or (starting and verdict == BLIND and age != _REFUSED):
                 age = 0.0
-            elif verdict == DROP or verdict == STEEP:
+            elif verdict in (DROP, STEEP):
                 age = _REFUSED
             elif age != _REFUSED and verdict != BLIND and not blind[y, x]:
                 age = age + seconds if age + seconds < memory else _NEVER

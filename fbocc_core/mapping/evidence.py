@@ -21,7 +21,7 @@ from fbocc_core.result import Measurement, Scan
 
 _TICK_NS = 100_000_000  # free space ages in these steps
 _CROSSED, _RECALLED, _HIT = 1, 2, 4  # a voxel's marks. _HIT is the first of four bits, one for each quarter
-_FRACTION = 20  # bits after the point in the resampler's integer coordinates
+_FRACTION = 14  # bits after the point in the resampler's integer coordinates
 
 
 class Evidence:
@@ -56,7 +56,7 @@ class Evidence:
         return Measurement(self.grid, scans, state)
 
     def _cast(self, scans: tuple[Scan, ...]) -> np.ndarray:
-        """Mark what the scans cross. Returns their hits, several to a voxel, or regridding would leave holes."""
+        """Mark what the scans cross. Returns their hits: several a voxel, lest regridding leave holes."""
         self._marks.fill(0)
         ends = [np.zeros((0, 3), np.float32)]
         for scan in scans:
@@ -117,33 +117,45 @@ def _age(volume: np.ndarray, copy: np.ndarray, ticks: int) -> None:
 def _exchange(
     marks: np.ndarray, old: np.ndarray, new: np.ndarray, cell_from_voxel: np.ndarray, lifetime: int
 ) -> np.ndarray:
-    """Write the marked voxels into the new volume, and read the others from the old one."""
+    """Write the marked voxels into the new volume, and read the others from the old one.
+
+    It goes slice by slice in short branch-free loops, which compile to vector instructions.
+    """
     nx, ny, nz = marks.shape
-    _, side, layers = old.shape
+    side, layers, size = np.int32(old.shape[1]), np.uint32(old.shape[2]), np.uint32(old.size)
     state, flat = np.empty(marks.size, np.uint8), marks.reshape(-1)
     before, after = old.reshape(-1), new.reshape(-1)
     scale = 1 << _FRACTION
-    ux, uy, uz = [int(cell_from_voxel[axis, 2] * scale) for axis in range(3)]
+    offsets = np.empty((3, ny * nz), np.int32)  # of each voxel in a slice of the grid, from the slice's first
+    for j in range(ny):
+        for k in range(nz):
+            for axis in range(3):
+                offsets[axis, j * nz + k] = scale * (
+                    cell_from_voxel[axis, 1] * j + cell_from_voxel[axis, 2] * k
+                )
+    cells, written = np.empty(ny * nz, np.uint32), np.empty(ny * nz, np.uint32)
+    floored = np.arange(ny * nz) % nz > 0
+    nowhere = np.uint32(0)  # a corner that no pose reaches
     for i in range(nx):
-        for j in range(ny):
-            a, b, c = apply(cell_from_voxel, i, j, 0)
-            x, y, z = int(a * scale), int(b * scale), int(c * scale)
-            below = STATE_UNKNOWN
-            for k in range(nz):
-                voxel, layer = np.uint64((i * ny + j) * nz + k), z >> _FRACTION
-                cell = np.uint64(((x >> _FRACTION) * side + (y >> _FRACTION)) * layers + layer)
-                stored = (np.uint64(layer) < np.uint64(layers)) & (cell < np.uint64(len(before)))
-                x, y, z = x + ux, y + uy, z + uz
-                if flat[voxel] == 0:
-                    below = STATE_FREE if stored and before[cell] else STATE_UNKNOWN
-                elif flat[voxel] == _CROSSED:
-                    # The floor of free space may be ground that was only grazed. Kept, it would leak under it.
-                    if stored and below != STATE_UNKNOWN:
-                        after[cell] = lifetime
-                    below = STATE_FREE
-                else:
-                    if stored:
-                        after[cell] = 0
-                    below = STATE_OCCUPIED
-                state[voxel] = below
+        a, b, c = apply(cell_from_voxel, i, 0, 0)
+        x, y, z = np.int32(a * scale), np.int32(b * scale), np.int32(c * scale)
+        own, out = flat[i * ny * nz :], state[i * ny * nz :]
+        for v in range(ny * nz):
+            cx, cy = np.int32(x + offsets[0, v]) >> _FRACTION, np.int32(y + offsets[1, v]) >> _FRACTION
+            cz = np.int32(z + offsets[2, v]) >> _FRACTION
+            cell = np.uint32((cx * side + cy) * layers + cz)
+            cells[v] = cell if (np.uint32(cz) < layers) & (cell < size) else nowhere
+        for v in range(ny * nz):
+            out[v] = before[cells[v]]
+        for v in range(ny * nz):
+            free = STATE_FREE if (own[v] == _CROSSED) | (out[v] > 0) else STATE_UNKNOWN
+            out[v] = STATE_OCCUPIED if own[v] > _CROSSED else free
+        written[0] = cells[0] if own[0] > _CROSSED else nowhere
+        for v in range(ny * nz - 1):
+            # The floor of free space may be ground that was only grazed. Kept, it would leak under it.
+            sure = (own[v + 1] == _CROSSED) & floored[v + 1] & (out[v] != STATE_UNKNOWN)
+            written[v + 1] = cells[v + 1] if sure | (own[v + 1] > _CROSSED) else nowhere
+        for v in range(ny * nz):
+            after[written[v]] = lifetime * (own[v] == _CROSSED)
+    after[nowhere] = 0
     return state.reshape(marks.shape)

@@ -1,4 +1,8 @@
-"""How every mapping kernel is compiled."""
+"""How every mapping kernel is compiled.
+
+Numba's cache notices changes to a kernel's own file only. After editing a kernel that another file calls,
+delete this package's `__pycache__`.
+"""
 
 import numba
 import numpy as np

@@ -19,7 +19,9 @@ class PointMemory:
         """The points, float32 (n, 3), in the ego frame."""
         return _recall(self._rows, ego_from_world)
 
-    def review(self, recalled: np.ndarray, views: tuple[View, ...], seconds: float, pace: np.ndarray | None = None) -> np.ndarray:
+    def review(
+        self, recalled: np.ndarray, views: tuple[View, ...], seconds: float, pace: np.ndarray | None = None
+    ) -> np.ndarray:
         """Hold the recalled points against the views, `seconds` after the last. Returns which survive.
 
         `pace` (n,) scales how fast doubt grows for each.

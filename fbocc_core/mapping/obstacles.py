@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.kernel import apply, kernel
 from fbocc_core.mapping.memory import PointMemory
 from fbocc_core.mapping.sight import View, hanging
+from fbocc_core.mapping.terrain import Survey
 from fbocc_core.mapping.window import Window
 
 # A bar can hide between two beams for seconds as the vehicle nears it. So a thin thing that has stood still
@@ -24,10 +26,11 @@ class Obstacles:
         self._bar_ranges = np.zeros(0)  # the range at which a standing thin thing was last hit, or NaN
 
     def update(
-        self, points: np.ndarray, touched: np.ndarray, views: tuple[View, ...], window: Window, seconds: float
+        self, surveys: list[Survey], views: tuple[View, ...], window: Window, limits: Limits, seconds: float
     ) -> np.ndarray:
-        """Add ego-frame returns (n, 3). `touched` cells hold a ground return. Returns the blocked cells."""
+        """Returns the blocked cells, bool [y, x]."""
         self._clock += seconds
+        points = np.concatenate([np.zeros((0, 3), np.float32), *(found.obstacles for found in surveys)])
         cells_from_ego = window.window_from_ego / window.cell
         highest, slots = _highest(points, _cells(points, cells_from_ego, window.side), window.side)
         fresh = points.take(highest, axis=0)
@@ -36,10 +39,15 @@ class Obstacles:
         cells = _cells(recalled, cells_from_ego, window.side)
         elusive = np.abs(np.hypot(recalled[:, 0], recalled[:, 1]) - self._bar_ranges) > _MOVED
         keep = self._memory.review(recalled, views, seconds, np.where(elusive, _THIN_PACE, 1.0))
-        # Beams that pass a thing and land on the ground where it stood need no second opinion.
-        disproved = self._memory.doubted & touched.ravel()[cells] & ~elusive
+        heights = recalled @ window.window_from_ego[2, :3]
+        for found in surveys:
+            # Beams that pass a thing and land on the ground where it stood need no second opinion.
+            keep &= ~(self._memory.doubted & found.touched.take(cells) & ~elusive)
+            # Until the ground there is seen, a hill's foot or a tree's crown may look like an obstacle.
+            above = heights - found.ground.take(cells)
+            keep &= ~((above < limits.step / 2) | (above > limits.clearance + limits.step / 2))
         successors = np.where(cells >= 0, slots[cells], 0)
-        keep &= (cells >= 0) & (successors == 0) & ~disproved
+        keep &= (cells >= 0) & (successors == 0)
 
         since = np.full(len(fresh) + 1, self._clock)
         since[successors] = np.minimum(self._since, self._clock)

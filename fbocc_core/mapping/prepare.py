@@ -10,7 +10,7 @@ from fbocc_core.mapping.kernel import apply, kernel
 from fbocc_core.result import Scan
 
 MAX_RANGE = 1000.0  # metres; anything farther is a driver's way to say "no return"
-_FRINGE = 0.7  # metres around the body in which specks are taken for its fittings
+_FRINGE = 0.7  # metres beside and behind the body in which specks are taken for its fittings
 _SMALLEST_THING = 0.005  # square metres; a broomstick has five times as much
 _FIELD_OF_VIEW = 3.0  # steradians, of a usual spinning lidar
 
@@ -60,18 +60,18 @@ def _mask(points: np.ndarray, mount: np.ndarray, body: np.ndarray) -> np.ndarray
         square = a * a + b * b + c * c
         own = (out < 0) & (z < (top if x < windscreen else bonnet))
         kept[i] = (square > 0) & (square < MAX_RANGE**2) & ~own
-        near[i] = kept[i] & (out < _FRINGE) & (z < top)
+        near[i] = kept[i] & (out < _FRINGE) & (x < front) & (z < top)
     # Mirrors and aerials stick out of the body, and scatter a few returns. A real thing this near gives
     # hundreds, so they are told apart by area: a return's share of the scan, at its range.
     areas = np.zeros((int((front + rear) / _FRINGE) + 6, int(2 * side / _FRINGE) + 6))
     fringe = np.flatnonzero(near)
     for counted in (False, True):
-        for i in fringe:
-            a, b, c = points[i]
+        for n in fringe:
+            a, b, c = points[n]
             x, y, _ = apply(mount, a, b, c)
             u, v = int((x + rear) / _FRINGE + 2.5), int((y + side) / _FRINGE + 2.5)
             if counted:
-                kept[i] = areas[u - 1 : u + 2, v - 1 : v + 2].sum() > _SMALLEST_THING
+                kept[n] = areas[u - 1 : u + 2, v - 1 : v + 2].sum() > _SMALLEST_THING
             else:
                 areas[u, v] += (a * a + b * b + c * c) * _FIELD_OF_VIEW / len(points)
     return kept
@@ -79,7 +79,12 @@ def _mask(points: np.ndarray, mount: np.ndarray, body: np.ndarray) -> np.ndarray
 
 @kernel
 def _move(
-    points: np.ndarray, kept: np.ndarray, times: np.ndarray, twist: np.ndarray, mount: np.ndarray, motion: np.ndarray
+    points: np.ndarray,
+    kept: np.ndarray,
+    times: np.ndarray,
+    twist: np.ndarray,
+    mount: np.ndarray,
+    motion: np.ndarray,
 ) -> np.ndarray:
     moved, count = np.empty_like(points), 0
     vx, vy, vz, wx, wy, wz = twist

@@ -73,7 +73,7 @@ def beam_gaps(view: View) -> np.ndarray:
 
 
 @inlined
-def turn_of(x: float, y: float) -> float:
+def turn_of(x: np.float32, y: np.float32) -> np.float32:
     """Rises from 0 to 1 with azimuth, nearly evenly, at a tenth of an arctangent's cost."""
     turn = np.float32(0.25) - np.float32(0.25) * x / (abs(x) + abs(y) + np.float32(1e-6))
     return turn if y >= 0 else np.float32(1) - turn
@@ -107,7 +107,9 @@ def _directions(points: np.ndarray, lidar_from_ego: np.ndarray) -> tuple[np.ndar
     for i in range(len(points)):
         x, y, z = apply(lidar_from_ego, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
         distance = math.sqrt(x * x + y * y + z * z) + tiny
-        column = min(np.int32(turn_of(x, y) * np.float32(COLUMNS)), np.int32(COLUMNS - 1))
+        column = min(
+            np.int32(turn_of(np.float32(x), np.float32(y)) * np.float32(COLUMNS)), np.int32(COLUMNS - 1)
+        )
         row = min(np.int32((z / distance + one) * np.float32(ROWS / 2)), np.int32(ROWS - 1))
         pixels[i], ranges[i] = column * ROWS + row, distance
     return pixels, ranges
@@ -119,7 +121,7 @@ def _range_image(pixels: np.ndarray, ranges: np.ndarray) -> tuple[np.ndarray, in
     for i in range(len(pixels)):
         pixel = np.uint32(pixels[i])
         image[pixel] = min(image[pixel], int(ranges[i] * (1 / _UNIT)))
-        top_row = max(top_row, pixel % ROWS)
+        top_row = max(top_row, pixels[i] % ROWS)
     return image.reshape(COLUMNS, ROWS), top_row
 
 

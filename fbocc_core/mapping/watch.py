@@ -17,7 +17,7 @@ _MAX_TURN, _MAX_TURN_RATE = 0.3, 3.0  # radians at once, and per second
 @dataclass(frozen=True, eq=False)
 class Status:
     world_from_ego: np.ndarray
-    seconds: float  # since the last frame
+    stamp_ns: int
     speed: float
     delivered: bool  # a lidar gave returns in this frame
     lidar_live: bool  # one did within the timeout
@@ -60,7 +60,9 @@ class Watch:
             return "the pose source is dead"
         moved, slack = frame.world_from_ego[:3, 3] - self._pose[:3, 3], _MAX_SPEED * seconds
         if self._velocity is not None:
-            moved, slack = moved - self._velocity * seconds, _MAX_ACCELERATION * seconds**2 / 2
+            course = self._velocity * seconds  # any part of it will do: a sudden stop is no jump
+            moved = moved - course * np.clip(moved @ course / max(course @ course, 1e-9), 0, 1)
+            slack = _MAX_ACCELERATION * seconds**2 / 2
         if (distance := np.linalg.norm(moved)) > self._config.pose_jump + slack:
             return f"the pose jumped by {distance:.1f} m"
         cosine = (np.sum(self._pose[:3, :3] * frame.world_from_ego[:3, :3]) - 1) / 2
@@ -92,7 +94,7 @@ class Watch:
             warnings.append(f"nothing is passable: {cause}")
         return Status(
             frame.world_from_ego,
-            seconds,
+            now,
             speed=0.0 if velocity is None else float(np.linalg.norm(velocity)),
             delivered=bool(scans),
             lidar_live=lidar_live,
