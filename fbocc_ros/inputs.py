@@ -107,18 +107,22 @@ class Inputs:
         now_ns = time.monotonic_ns()
         return [self._explained(status, now_ns) for status in self.assembler.statistics(now_ns)]
 
-    def waiting_for(self) -> str:
-        """What holds frames up, in words."""
-        now_ns = time.monotonic_ns()
+    def troubles(self) -> str:
+        """What is wrong with the sensors or the poses, in words. Empty while all is well."""
         troubled: dict[str, list[str]] = {}
+        odometry = self._config.odometry
+        if odometry and self._age(odometry, time.monotonic_ns()) > self._config.timeout:
+            troubled[self._subscriptions.absence(odometry) or "no pose is coming"] = [odometry]
         for status in self.statistics():
             troubled.setdefault(status.problem, []).append(status.topic)
-        reasons = [f"{', '.join(topics)}: {problem}" for problem, topics in troubled.items() if problem]
-        if (odometry := self._config.odometry) and self._age(odometry, now_ns) > self._config.timeout:
-            reasons.insert(0, f"{odometry}: {self._subscriptions.absence(odometry) or 'no pose is coming'}")
-        if not self._topics.lidars and not self._topics.cameras:
-            reasons.append(f"{self.assembler.waiting_for(now_ns)} under {self._node.get_namespace()}")
-        return "; ".join(reasons) or self.assembler.waiting_for(now_ns)
+        return "; ".join(f"{', '.join(topics)}: {problem}" for problem, topics in troubled.items() if problem)
+
+    def waiting_for(self) -> str:
+        """The troubles, or else what the next frame lacks, such as a pose that may be about to come."""
+        lacking = self.assembler.waiting_for(time.monotonic_ns())
+        if self._topics.lidars or self._topics.cameras:
+            return self.troubles() or lacking
+        return "; ".join(filter(None, (self.troubles(), f"{lacking} under {self._node.get_namespace()}")))
 
     def close(self) -> None:
         self._subscriptions.follow({})

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import platform
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -146,7 +147,7 @@ def _spin_once(executor: SingleThreadedExecutor) -> None:
 
 def _tune_process() -> None:
     # Keep freed memory. By default glibc maps each image anew, and faulting its pages in is most of the cost.
-    if sys.platform == "linux":
+    if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(M_TRIM_THRESHOLD, 256 << 20)

@@ -142,7 +142,7 @@ class Perception:
         ]
         if self._last is not None and not self._may_clear(self._last[0].frame):
             causes.insert(0, "there are no lidar returns, and these weights may not clear space by camera")
-        slow = f"no frame is through the pipeline within mapping.timeout, {self._timeout:g} s"
+        slow = f"no frame has got through the pipeline within mapping.timeout, {self._timeout:g} s"
         return "; ".join(filter(None, causes)) or slow
 
     def _health(self) -> Health:
@@ -155,11 +155,11 @@ class Perception:
             "frames failed": self._worker.failed,
         }
         if last is None:
-            return Health(True, f"Nothing is published yet. Waiting for: {self._cause()}", counts, seconds)
+            return Health(True, f"Waiting for the first frame: {self._cause()}", counts, seconds)
         if revoked:
             return Health(True, f"Nothing is passable: {self._cause()}", counts, seconds)
         job, result = last
-        warnings = [*result.warnings, self._worker.error, self._inputs.waiting_for()]
+        warnings = [*result.warnings, self._worker.error, self._inputs.troubles()]
         if abs(behind := (job.arrival.ros_ns - job.frame.stamp_ns) / SECOND) > self._timeout:
             warnings.append(
                 f"the node's clock is {behind:+.1f} s from the sensors' stamps. "

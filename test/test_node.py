@@ -56,7 +56,7 @@ def test_it_finds_its_sensors_and_publishes_every_topic(bench):
 def test_it_says_what_it_waits_for_and_takes_either_qos(bench):
     bench.start()
     assert bench.status("output", "no PointCloud2 topic").level == DiagnosticStatus.ERROR
-    bench.wait(lambda: "Waiting for: odom: nobody publishes it" in bench.log)
+    bench.wait(lambda: "Waiting for the first frame: odom: nobody publishes it" in bench.log)
     robot = bench.drive(reliable=True)
     bench.passable()
     robot.unplug()
