@@ -16,28 +16,28 @@ class Architecture(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    voxel_size: float = Field(0.4, gt=0)
+    voxel_size: float = Field(default=0.4, gt=0)
     floor: float = -1.0
-    layers: int = Field(16, ge=4, le=256)
+    layers: int = Field(default=16, ge=4, le=256)
 
     volumetric: bool = False  # 3D features and the sparse decoder, not height in channels
-    width: int = Field(64, ge=8, le=512)  # channels at half the grid's resolution
-    fine_width: int = Field(32, ge=8, le=256)
-    past_frames: int = Field(1, ge=0, le=5)
+    width: int = Field(default=64, ge=8, le=512)  # channels at half the grid's resolution
+    fine_width: int = Field(default=32, ge=8, le=256)
+    past_frames: int = Field(default=1, ge=0, le=5)
 
     lidar: bool = True
     intensity: bool = False
 
     backbone: Literal["resnet18", "resnet50"] = "resnet18"
     stride: Literal[8, 16] = 8  # of the image features
-    backbone_stages: int = Field(2, ge=2, le=4)
+    backbone_stages: int = Field(default=2, ge=2, le=4)
     image_size: tuple[int, int] = (192, 96)
     image_mean: tuple[float, float, float] = (123.675, 116.28, 103.53)  # RGB
     image_std: tuple[float, float, float] = (58.395, 57.12, 57.375)
-    pyramid_width: int = Field(48, ge=8, le=512)
-    context_width: int = Field(16, ge=4, le=256)
-    depth_bins: int = Field(48, ge=8, le=256)
-    sampling_points: int = Field(2, ge=1, le=8)
+    pyramid_width: int = Field(default=48, ge=8, le=512)
+    context_width: int = Field(default=16, ge=4, le=256)
+    depth_bins: int = Field(default=48, ge=8, le=256)
+    sampling_points: int = Field(default=2, ge=1, le=8)
     views: Literal["both", "forward", "backward"] = "both"
 
     @property
@@ -69,10 +69,10 @@ class Architecture(BaseModel):
             (grid.voxel_size, grid.origin[2], grid.shape[2]), (self.voxel_size, self.floor, self.layers)
         ):
             raise InputError(
-                f"The weights need grid.voxel_size {self.voxel_size:g}, grid.floor {self.floor:g} and grid.height "
-                f"{self.layers * self.voxel_size:g}, but the grid has {grid.voxel_size:g}, {grid.origin[2]:g} and "
-                f"{grid.extent[2]:g}. Use those values, or use weights 'none', or train for this grid with "
-                "`fbocc train sim --config FILE`."
+                f"The weights need grid.voxel_size {self.voxel_size:g}, grid.floor {self.floor:g} and "
+                f"grid.height {self.layers * self.voxel_size:g}, but the grid has {grid.voxel_size:g}, "
+                f"{grid.origin[2]:g} and {grid.extent[2]:g}. Use those values, or use weights 'none', or "
+                "train for this grid with `fbocc train sim --config FILE`."
             )
         if grid.shape[0] % 2 or grid.shape[1] % 2 or grid.shape[2] % 4:
             raise InputError(

@@ -60,8 +60,8 @@ class AveragingPredictor:
             for member, encoded, decoded, places, share in passes:
                 theirs, row_of = np.zeros(grid.voxel_count, bool), np.zeros(grid.voxel_count, np.int64)
                 theirs[places[wanted]] = True
-                voxels, logits = member.classify(encoded, decoded, theirs)
-                row_of[voxels] = np.arange(len(voxels))
+                selection, logits = member.classify(encoded, decoded, theirs)
+                row_of[selection.voxels] = selection.answers
                 votes += share[wanted, None] * logits.softmax(1).cpu().numpy()[row_of[places[wanted]]]
         classes = np.zeros(grid.voxel_count, np.uint8)
         classes[wanted] = votes.argmax(1)

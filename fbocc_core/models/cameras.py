@@ -88,7 +88,7 @@ class BackwardProjection(nn.Module):
         row, column, depth_bin = inputs.query_places.t()
         pixels, weights = bilinear_corners((row + down).t(), (column + right).t(), height, width)
         pixels = pixels + (inputs.query_cameras * (height * width)).view(-1, 1, 1)
-        # A cell takes from a pixel only as far as that pixel's depth agrees with its own: no seeing through walls.
+        # A cell takes from a pixel only as far as their depths agree, so it cannot see through walls.
         nearby = functional.avg_pool1d(depth[None], 3, 1, 1)[0] * 3
         entries = pixels * bins + depth_bin.round().clamp(0, bins - 1).long().view(-1, 1, 1)
         consistency = nearby.flatten().index_select(0, entries.flatten()).view_as(weights)

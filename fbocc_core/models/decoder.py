@@ -1,5 +1,7 @@
 """From fused features back to voxels, and the two heads."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,7 +23,7 @@ class Context(nn.Module):
     def __init__(self, dims: int, width: int) -> None:
         super().__init__()
         widths = [width, width * 3 // 2, width * 2, width * 2]
-        pairs = list(zip(widths, widths[1:], strict=False))
+        pairs = list(pairwise(widths))
         self.down = nn.ModuleList(
             nn.Sequential(ConvNorm(dims, a, b, 3, 2), Residual(dims, b, b)) for a, b in pairs
         )

@@ -94,7 +94,8 @@ def _describe_voxels(
         upward = math.sqrt(max(moments[i, _Z2] / count - z * z, 0))
         features[i] = (
             0.7 + 0.3 * math.log(count), 2 * z - 1, 2 * high - 1, 2 * (high - low), 3 * across,
-            2 * x - 1, 2 * y - 1, 2 * low - 1, 3 * math.sqrt(upward), np.float64(moments[i, _INTENSITY] / count),
+            2 * x - 1, 2 * y - 1, 2 * low - 1, 3 * math.sqrt(upward),
+            np.float64(moments[i, _INTENSITY] / count),
         )  # fmt: skip
         column, layer = divmod(voxel, shape[2])
         centroids[i, 0] = corner[0] + size * (column // shape[1] + x)

@@ -1,21 +1,20 @@
 """Running one network on frames."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fbocc_core.classes import CLASS_COUNT, STATE_OCCUPIED, STATE_UNKNOWN
+from fbocc_core.classes import STATE_OCCUPIED
 from fbocc_core.frame import Frame
 from fbocc_core.geometry.poses import relative
-from fbocc_core.geometry.resample import resample
 from fbocc_core.models.history import SPAN, Past, Warp, warp_table
 from fbocc_core.models.inputs import encode
 from fbocc_core.models.network import Decoded, Encoded, Network
-from fbocc_core.models.observation import Photo, Similarity, decode_photos
+from fbocc_core.models.observation import Photo, decode_photos
+from fbocc_core.models.selection import Selection, select
 from fbocc_core.result import Measurement, Prediction
 
 
@@ -46,11 +45,11 @@ class NetworkPredictor:
                 frame, frame.world_from_ego, measurement, photos, history or ()
             )
             probability = decoded.occupancy[0].sigmoid().cpu().numpy()
-            voxels, logits = self.classify(
+            selection, logits = self.classify(
                 encoded, decoded, (probability >= 0.5) | (measurement.state == STATE_OCCUPIED)
             )
             classes = np.zeros(probability.shape, np.uint8)
-            classes.reshape(-1)[voxels] = logits.cpu().numpy().argmax(1)
+            classes.reshape(-1)[selection.voxels] = logits.cpu().numpy().argmax(1)[selection.answers]
         return Prediction(probability, classes), history
 
     def run(
@@ -80,15 +79,13 @@ class NetworkPredictor:
             (Memory(encoded.memory, frame.stamp_ns, pose), *history)[: architecture.past_frames],
         )
 
-    def classify(self, encoded: Encoded, decoded: Decoded, wanted: np.ndarray) -> tuple[np.ndarray, Tensor]:
-        """The flat indices of the wanted voxels and of the hits, and their class logits."""
-        hits, wanted = encoded.inputs.hit_voxels.cpu().numpy(), wanted.flatten()
-        wanted[hits] = False
-        others = np.flatnonzero(wanted)
+    def classify(self, encoded: Encoded, decoded: Decoded, wanted: np.ndarray) -> tuple[Selection, Tensor]:
+        """Class logits for the wanted voxels and for the hits."""
+        inputs = encoded.inputs
+        selection = select(wanted, inputs.state[0].cpu().numpy(), inputs.hit_voxels.cpu().numpy())
         with self._precision():
-            return np.concatenate([hits, others]), self.network.classify(
-                encoded, decoded, torch.from_numpy(others).to(self.device)
-            )
+            others = torch.from_numpy(selection.others).to(self.device)
+            return selection, self.network.classify(encoded, decoded, others)
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)

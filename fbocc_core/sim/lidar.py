@@ -67,8 +67,8 @@ def random_lidar(rng: Rng, beams: int | None = None) -> LidarModel:
     else:
         height = 1.9
     elevation, azimuth = _spinning(rng, beams) if beams else _solid_state(rng)
-    tilt = rng.normal(0, 0.012, 2)
-    mount = from_euler((rng.uniform(0, 1.2), 0, height), *tilt, rng.uniform(0, 6.3) if beams else 0)
+    roll, pitch = rng.normal(0, 0.012, 2)
+    mount = from_euler((rng.uniform(0, 1.2), 0, height), roll, pitch, rng.uniform(0, 6.3) if beams else 0)
     per_beam = np.ones_like(elevation) * rng.normal(size=(3, len(elevation), 1))
     wear = rng.uniform(0, 1)  # from a precise new unit to a poorly calibrated old one
     wobble = sum(

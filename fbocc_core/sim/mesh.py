@@ -32,7 +32,7 @@ class Mesh(NamedTuple):
 
 def pick(rng: Rng, options: Sequence[T], weights: Sequence[float] | None = None) -> T:
     if weights is None:
-        return options[rng.integers(len(options))]
+        return options[int(rng.integers(len(options)))]
     totals = np.cumsum(weights)
     return options[int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))]
 

@@ -8,8 +8,8 @@ from fbocc_core.classes import FREE, Label
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import transform
 from fbocc_core.geometry.resample import resample
-from fbocc_core.mapping.voxelise import paint, vote
 from fbocc_core.mapping.rays import cast_rays
+from fbocc_core.mapping.voxelise import paint, vote
 from fbocc_core.result import Scan
 from fbocc_core.sim.mesh import Finish
 from fbocc_core.sim.world import Moment, Surfaces, World
@@ -19,7 +19,7 @@ SURVEY_AHEAD = 22.0
 
 
 class Survey:
-    """The space that a lidar could see from somewhere on the route, or just beyond its end, and the leaves that it hits."""
+    """The space that a lidar could see from the route or just beyond it, and the leaves that it would hit."""
 
     def __init__(self, world: World, route_length: float, lidar_height: float) -> None:
         low, high = world.surfaces.points[::50].min(0), world.surfaces.points[::50].max(0)

@@ -77,7 +77,6 @@ def fit(network: Network, parent: Card | None, clips: Clips, config: Config, out
         accumulate_grad_batches=recipe.accumulate,
         gradient_clip_val=5.0,
         logger=TensorBoardLogger(out, name="", version="tensorboard", default_hp_metric=False),
-        log_every_n_steps=max(1, min(10, recipe.steps // 100)),
         callbacks=[_Saver(out, card, config), _StepBar()],
         plugins=[_WholeCheckpoints()],
         enable_checkpointing=False,

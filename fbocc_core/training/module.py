@@ -56,10 +56,10 @@ class TrainingModule(lightning.LightningModule):
         if not torch.isfinite(loss):
             broken = ", ".join(name for name, term in terms.items() if not torch.isfinite(term))
             raise InputError(
-                f"The loss ({broken}) is not finite at step {self.global_step}, on the samples {', '.join(batch.names)}. "
-                "Check their data, or lower training.learning_rate."
+                f"The loss ({broken}) is not finite at step {self.global_step}, on the samples "
+                f"{', '.join(batch.names)}. Check their data, or lower training.learning_rate."
             )
-        if self.logger and self.global_step % self.trainer.log_every_n_steps == 0:
+        if self.logger and self.global_step % min(10, 1 + self.recipe.steps // 100) == 0:
             self.logger.log_metrics(
                 {f"loss/{name}": term.item() for name, term in (terms | {"total": loss}).items()}
                 | _gates(encoded),

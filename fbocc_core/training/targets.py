@@ -54,7 +54,7 @@ def make_targets(
 def depth_targets(
     so_far: Sequence[Example], photos: tuple[Photo, ...], architecture: Architecture
 ) -> np.ndarray:
-    """The nearest point in each feature pixel, from the last few scans without moving things' stale points."""
+    """The nearest point in each feature pixel, from a few scans without moving things' stale points."""
     bins = np.empty((len(photos), *architecture.feature_size[::-1]), np.float32)
     if not photos:
         return bins
