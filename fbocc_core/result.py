@@ -42,6 +42,7 @@ class Prediction:
 
     probability: np.ndarray  # float32, of being occupied
     classes: np.ndarray  # uint8; set where probability >= 0.5 or the measured state is occupied, else 0
+    labels: np.ndarray | None = None  # uint8; a network's own semantics, to be published untouched
 
 
 @dataclass(frozen=True, eq=False)

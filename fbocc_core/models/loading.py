@@ -2,12 +2,18 @@
 
 from pathlib import Path
 
+import torch
+
 from fbocc_core.config import Config
 from fbocc_core.models.averaging import AveragingPredictor
+from fbocc_core.models.card import Card, R50Card
 from fbocc_core.models.device import choose_device, choose_dtype, keep_freed_memory
 from fbocc_core.models.interface import Predictor
+from fbocc_core.models.network import Network
 from fbocc_core.models.predictor import NetworkPredictor
-from fbocc_core.models.weights import load_weights
+from fbocc_core.models.r50.predictor import R50Predictor
+from fbocc_core.models.r50.speed import freeze
+from fbocc_core.models.weights import load_network, load_weights
 
 
 def load_predictor(config: Config) -> Predictor | None:
@@ -15,17 +21,29 @@ def load_predictor(config: Config) -> Predictor | None:
     if settings.weights == "none":
         return None
     keep_freed_memory()
-    device = choose_device(settings.device)
-    dtype, members = choose_dtype(settings.precision, device), []
-    for name in (settings.weights, *settings.ensemble):
-        network, card = load_weights(name)
-        card.architecture.check_fits(config.grid.build())
-        title, may_clear = f"{Path(name).name} ({card.origin})", "cameras" in card.validated_for
-        members.append(
-            NetworkPredictor(
-                network.freeze(dtype).to(device), title, may_clear, device, dtype, settings.backward_cameras
-            )
-        )
-    return (
-        AveragingPredictor(members, settings.augment) if settings.augment or settings.ensemble else members[0]
-    )
+    names = (settings.weights, *settings.ensemble)
+    if settings.augment or settings.ensemble:
+        members = [_own_predictor(name, *load_weights(name), config) for name in names]
+        return AveragingPredictor(members, settings.augment)
+    network, card = load_network(settings.weights)
+    if isinstance(network, Network):
+        return _own_predictor(settings.weights, network, card, config)
+    identity, (device, dtype) = _identity(settings.weights, card, config), _hardware(config)
+    return R50Predictor(freeze(network, device, dtype), *identity, device)
+
+
+def _own_predictor(name: str, network: Network, card: Card | R50Card, config: Config) -> NetworkPredictor:
+    identity, (device, dtype) = _identity(name, card, config), _hardware(config)
+    frozen = network.freeze(dtype).to(device)
+    return NetworkPredictor(frozen, *identity, device, dtype, config.model.backward_cameras)
+
+
+def _identity(name: str, card: Card | R50Card, config: Config) -> tuple[str, bool]:
+    """A predictor's name and whether cameras may clear, for weights that fit the config."""
+    card.check_fits(config.grid.build())
+    return f"{Path(name).name} ({card.origin})", "cameras" in card.validated_for
+
+
+def _hardware(config: Config) -> tuple[torch.device, torch.dtype]:
+    device = choose_device(config.model.device)
+    return device, choose_dtype(config.model.precision, device)

@@ -45,10 +45,10 @@ def projection_tables(
     lifted = _lift(
         rays, origins, architecture.bin_distances(), np.array(grid.origin), grid.extent / shape, shape
     )
-    order, query_counts = _group(np.concatenate(cells), count)
+    order, query_counts = group_by_cell(np.concatenate(cells), count)
     return Tables(
         rays,
-        *_group(lifted, count),
+        *group_by_cell(lifted, count),
         np.concatenate(cameras).take(order),
         np.concatenate(places).take(order, axis=0),
         query_counts,
@@ -115,7 +115,7 @@ def _lift(
 
 
 @numba.njit(cache=True, nogil=True)
-def _group(cells: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def group_by_cell(cells: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort: the entries in the order of their cells, and how many each cell has."""
     counts = np.zeros(count, np.int64)
     for cell in cells:

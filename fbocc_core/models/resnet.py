@@ -46,7 +46,7 @@ def imagenet_tensors(name: str, stage_count: int) -> dict[str, Tensor]:
             "Start from a weights file with --init, or set training.imagenet to false."
         ) from None
     network = ResNet(name, stage_count)
-    network.load_state_dict({ours: tensors[_standard_name(ours)] for ours in network.state_dict()})
+    network.load_state_dict({ours: tensors[standard_name(ours)] for ours in network.state_dict()})
     return fold_norms(network).state_dict()
 
 
@@ -59,7 +59,7 @@ def _max_pool(x: Tensor) -> Tensor:
     return x
 
 
-def _standard_name(name: str) -> str:
+def standard_name(name: str) -> str:
     """The name that timm and torchvision give one of our tensors."""
     name = (
         name.replace("stem.", "branch.0.")
