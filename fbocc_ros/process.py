@@ -15,6 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from fbocc_core.errors import InputError
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 log = logging.getLogger(__name__)
 
 
@@ -58,13 +59,14 @@ def ros_process(name: str) -> Iterator[None]:
     except KeyboardInterrupt:
         pass
     finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # launch repeats the terminal's Ctrl-C
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)  # launch repeats the terminal's Ctrl-C
         rclpy.try_shutdown()
 
 
 def stop_on_signal() -> threading.Event:
     """From now on Ctrl-C and SIGTERM only set this event, so they never land in the middle of a callback."""
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stop.set())
     return stop

@@ -90,7 +90,7 @@ def test_launch_plays_a_source_and_ends_cleanly(bench, tmp_path):
     bench.listen("voxels")
     arguments = {"source": tmp_path / "my bag", "config": tmp_path / "rig.yaml", "weights": "none"}
     words = [f"{name}:={value}" for name, value in (arguments | {"namespace": bench.namespace}).items()]
-    launch = bench.run("ros2", "launch", "fbocc_ros", "occ.launch.py", *words)
+    launch = bench.run("ros2", "launch", "fbocc_ros", "occ.launch.py", "sigterm_timeout:=100", *words)
     assert (cells(bench.passable()) == 100).any()
     assert bench.next("voxels").size_x == 200
     assert bench.interrupt(launch) == 0
