@@ -37,7 +37,7 @@ class TrainingConfig(Group):
     weight_decay: float = _share(0.01, "Decoupled weight decay.")
     warmup_steps: int = setting(500, "Steps of linear warm-up, at most a tenth of the run.", ge=0)
     ema_decay: float = _share(0.9998, "The weights written are a moving average with at most this decay.")
-    free_weight: float = _share(0.8, "The weight of a free voxel against an occupied one.")
+    free_weight: float = _share(0.5, "The weight of a free voxel against an occupied one.")
     auxiliary_heads: bool = setting(True, "Also learn visibility, and object centres and masks from boxes.")
 
     history_from: float = _share(0.5, "The share of the run after which past frames come in.")

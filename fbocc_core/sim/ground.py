@@ -97,8 +97,8 @@ class Ground:
 
     def _relief(self, soft: np.ndarray) -> np.ndarray:
         site, rng = self.site, self.site.rng
-        steepness = pick(rng, (0.006, 0.02, 0.06), (4, 4, 2))
-        wavenumber, phase = rng.uniform(0.015, 0.06), rng.uniform(0, 6.3)
+        steepness = pick(rng, (0.006, 0.02, 0.06), (3, 4, 3))
+        wavenumber, phase = rng.uniform(0.015, 0.09), rng.uniform(0, 6.3)
         profile = rng.normal(0, steepness) / wavenumber * np.sin(wavenumber * site.s + phase)
         half_width = self.roads[0].edge(1)
         camber = -rng.uniform(0, 0.035) * np.clip(self.off_road + half_width, 0, half_width) ** 2 / half_width
@@ -110,7 +110,7 @@ class Ground:
         drainage = rng.uniform(0, 0.035) * np.clip(self.off_road, 0, rng.uniform(2, 9))
         ditch = rng.uniform(0.2, 0.7) * (rng.random() < 0.25 * self.style.relief)
         hollow = soft * ditch * np.exp(-((beyond - 2) ** 2))
-        sideways = rng.normal(0, steepness / 2) * site.t + beyond * rng.normal(0.002, 0.008)
+        sideways = rng.normal(0, steepness / 2) * site.t + beyond * rng.normal(0.005, 0.015)
         return (
             profile[:, None]
             + sideways

@@ -38,6 +38,7 @@ class Lot:
     def house(self) -> None:
         rng, setback = self.ground.site.rng, self.ground.site.rng.uniform(1.5, 9)
         drive = rng.uniform(2.8, 8) * (rng.random() < 0.8)
+        self._forecourt(0.3)
         if drive:
             self._driveway(
                 drive,
@@ -70,7 +71,9 @@ class Lot:
                 self.corner.shifted(self.length, 1, np.pi / 2),
                 self.depth - 2,
             )
-        self._scatter((plants.bush, plants.bush, plants.undergrowth), rng.uniform(0, 9), setback + 1)
+        self._scatter(
+            (plants.bush, plants.bush, plants.shrub, plants.undergrowth), rng.uniform(0, 11), setback + 1
+        )
         self._scatter((*TREES, plants.bush), rng.uniform(0, 7))
         self._scatter((structures.debris,), 0.3, 3)
         self._scatter((structures.outbuilding, structures.fixture), 2, setback + 6)
@@ -86,7 +89,7 @@ class Lot:
                 setback,
             )
         else:
-            self._scatter((plants.bush, plants.undergrowth, plants.tree), setback, setback)
+            self._scatter((plants.bush, plants.shrub, plants.undergrowth, plants.tree), setback, setback)
             if rng.random() < 0.5:
                 line(
                     self.ground,
@@ -99,6 +102,7 @@ class Lot:
 
     def park(self) -> None:
         site, rng = self.ground.site, self.ground.site.rng
+        self._forecourt(0.3)
         if rng.random() < 0.5:
             path = self.corner.shifted(self.length / 2, self.depth / 2, rng.uniform(0.8, 2.3))
             site.fill(site.cover, path, self.depth * 1.2, rng.uniform(1.5, 3), self.ground.paving)
@@ -110,7 +114,8 @@ class Lot:
                 self.length,
             )
         self._scatter(
-            (*TREES, plants.bush, plants.bush, plants.undergrowth), self.length * rng.uniform(0.15, 0.8)
+            (*TREES, plants.bush, plants.bush, plants.shrub, plants.undergrowth),
+            self.length * rng.uniform(0.15, 0.8),
         )
         self._scatter((people.pedestrian, structures.lamp, structures.fixture, structures.outbuilding), 2.5)
 
@@ -177,6 +182,22 @@ class Lot:
     def _pave(self, surface: int, inset: float = 0.0) -> None:
         centre = self.corner.shifted(self.length / 2, (self.depth + inset) / 2)
         self.ground.site.fill(self.ground.site.cover, centre, self.length, self.depth - inset + 0.4, surface)
+
+    def _forecourt(self, chance: float) -> None:
+        """Paving of no plan, so that a ground's class cannot be told from its place alone."""
+        site, rng = self.ground.site, self.ground.site.rng
+        if rng.random() < chance:
+            length, depth = rng.uniform(5, self.length), rng.uniform(4, 18)
+            centre = self.corner.shifted(self.length / 2, depth / 2 - 0.5, rng.normal(0, 0.15))
+            site.fill(
+                site.cover,
+                centre,
+                length,
+                depth,
+                pick(rng, (self.ground.paving, self.ground.parking), (3, 1)),
+            )
+            if rng.random() < 0.5:
+                site.put(vehicles.car, centre.shifted(*rng.normal(0, 2, 2), rng.uniform(0, 6.3)))
 
     def _driveway(self, width: float, length: float, surface: int) -> None:
         site, centre = self.ground.site, self.corner.shifted(width / 2, length / 2 - 3)

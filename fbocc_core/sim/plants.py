@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbocc_core.classes import Label
-from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, blob, box, join, painted, rod, tint
+from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, blob, box, join, painted, pick, rod, tint
 
 GREENS = ((55, 85, 35), (40, 65, 35), (85, 110, 45), (60, 80, 50), (70, 95, 40), (105, 105, 50), (30, 45, 30))
 SHADE = (22, 32, 20)
@@ -58,6 +58,23 @@ def bush(rng: Rng) -> Mesh:
     return join([_leaves(rng, leaves[leaves[:, 2] > -0.1], 0.085), core])
 
 
+def shrub(rng: Rng) -> Mesh:
+    """A clipped column or ball, or a sapling: plants of a person's size."""
+    radius, height, stem = (
+        rng.uniform(0.2, 0.55),
+        rng.uniform(0.4, 1.2),
+        pick(rng, (0, 0, rng.uniform(0.3, 1.5))),
+    )
+    centre, radii = (0, 0, stem + height * 0.9), (radius, radius, height)
+    core = np.concatenate([blob(centre, np.multiply(radii, 0.75)), rod((0, 0, -0.2), centre, 0.05)])
+    return join(
+        [
+            _leaves(rng, _lobe(rng, centre, radii, 40), 0.06),
+            painted(core, Label.VEGETATION, SHADE, Finish.LEAF),
+        ]
+    )
+
+
 def undergrowth(rng: Rng) -> Mesh:
     """A patch of weeds or a planted bed."""
     spread, height = rng.uniform(0.6, 1.6, 2), rng.uniform(0.35, 1.0)
@@ -69,7 +86,7 @@ def undergrowth(rng: Rng) -> Mesh:
 
 def hedge(rng: Rng, length: float) -> Mesh:
     """Runs along x. It may be clipped or wild."""
-    width, height, wildness = rng.uniform(0.5, 1.6), rng.uniform(0.6, 2.6), rng.uniform(0.02, 0.2)
+    width, height, wildness = rng.uniform(0.5, 2.0), rng.uniform(0.6, 3.2), rng.uniform(0.02, 0.2)
     count = int(length * (2 * height + width) * rng.uniform(18, 32))
     along, around = rng.uniform(-0.5, 0.5, count) * length, rng.uniform(0, np.pi, count)
     squareness = rng.uniform(1.1, 1.8)
@@ -77,5 +94,6 @@ def hedge(rng: Rng, length: float) -> Mesh:
     y = np.clip(squareness * 1.5 * np.cos(around), -1, 1) * width / 2 * swell
     z = np.minimum(squareness * np.minimum(around, np.pi - around) * 0.62, 1) * height * swell
     centres = np.column_stack([along, y, z]) + rng.normal(0, wildness, (count, 3))
-    core = box((0, 0, -0.3), (length - 0.3, max(width - rng.uniform(0.2, 0.6), 0.05), height * 0.85 + 0.2))
+    inset = rng.uniform(0.03, 0.6)  # a dense hedge is nearly a wall
+    core = box((0, 0, -0.3), (length - inset, max(width - inset, 0.05), height * (1 - inset / 3) + 0.25))
     return join([_leaves(rng, centres, 0.075), painted(core, Label.VEGETATION, SHADE, Finish.LEAF)])

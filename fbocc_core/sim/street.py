@@ -116,14 +116,14 @@ def _roadside(ground: Ground, road: Road, side: int) -> None:
         )
     clutter = (
         structures.sign, structures.fixture, structures.debris, structures.cone, structures.barrier,
-        vehicles.bicycle, vehicles.motorcycle,
+        vehicles.bicycle, vehicles.motorcycle, plants.shrub,
     )  # fmt: skip
     for along in rng.uniform(0, road.length, rng.poisson(road.length * (0.015 + 0.08 * bustle))):
-        shape = pick(rng, clutter, (4, 3, 1.5, 1, 0.5, 1.5, 1))
+        shape = pick(rng, clutter, (4, 3, 1.5, 1, 0.5, 1.5, 1, 1.5))
         spot = at(along, rng.uniform(0.3, 2.5), pick(rng, (0, np.pi / 2)))
         if not site.on_road(spot) or shape in (structures.debris, structures.cone):
             site.put(shape, spot)
-    for along in rng.uniform(0, road.length, rng.poisson(road.length * bustle * rng.uniform(0.02, 0.13))):
+    for along in rng.uniform(0, road.length, rng.poisson(road.length * bustle * rng.uniform(0.01, 0.1))):
         out, pace = rng.uniform(-0.8, 4.5), pick(rng, (0, 0, -1.3, 1.3))
         for _ in range(pick(rng, (1, 1, 1, 2, 2, 4))):
             spot = at(along + rng.normal(0, 0.7), out + rng.normal(0, 0.5))

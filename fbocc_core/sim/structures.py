@@ -111,15 +111,16 @@ def sign(rng: Rng) -> Mesh:
 
 
 def fixture(rng: Rng) -> Mesh:
-    """A bollard, hydrant, cabinet, bench or shelter."""
+    """A bollard, cabinet, pillar, bench or shelter."""
     shelter = [box((0, 0, 2.3), (4, 1.6, 0.12)), box((0, 0.7, 0.2), (3.8, 0.05, rng.uniform(0.6, 2)))]
     kinds = (
         [rod((0, 0, -0.2), (0, 0, rng.uniform(0.6, 1.2)), rng.uniform(0.05, 0.16))],
         [box((0, 0, -0.2), rng.uniform((0.4, 0.3, 0.9), (1.6, 0.7, 1.9)))],
+        [box((0, 0, -0.2), rng.uniform((0.25, 0.25, 1.4), (0.55, 0.55, 2.3)))],
         [box((0, 0, 0.35), (1.8, 0.5, 0.1)), box((0, 0.25, 0), (1.8, 0.06, 0.9))],
         shelter + [box((x, 0.7, -0.2), (0.1, 0.1, 2.5)) for x in (-1.9, 1.9)],
     )
-    return _manmade(rng, pick(rng, kinds, (4, 3, 1, 0.7)), METALS + SIGNAL[:1])
+    return _manmade(rng, pick(rng, kinds, (4, 3, 2, 1, 0.7)), METALS + SIGNAL[:1])
 
 
 def overpass(rng: Rng, span: float) -> Mesh:

@@ -24,6 +24,7 @@ STYLES = {
         3.0,
         {"house": 8, "block": 1.5, "park": 1, "car_park": 0.6, "wood": 0.4, "works": 0.15},
         lanes=(1, 1, 2, 2, 2),
+        sidewalk_width=(1.2, 3.8),
         parking_share=0.55,
         verge_share=0.2,
     ),

@@ -72,7 +72,7 @@ class World:
         self._lane = pick(rng, ground.roads[0].lane_offsets())
         self._sway = rng.uniform(0, 2 * np.pi, 3)
         # No ego frame sits exactly level on the road: load and calibration see to that.
-        self._lean, self._lift = rng.normal(0, 0.007, 2), rng.normal(0, 0.04)
+        self._lean, self._lift = rng.normal(0, 0.012, 2), rng.normal(0, 0.05)
         build_lots(ground)
         ground.pave_roads()
         furnish(ground, self._lane, speed, duration)

@@ -83,12 +83,13 @@ def disturb_calibration(rng: Rng, clip: Clip) -> Clip:
 
 
 def disturb_odometry(rng: Rng, clip: Clip) -> Clip:
-    """Small errors, as even good odometry has, which blur what is remembered."""
-    metres = rng.uniform(0, 0.08)
-    return [
-        replace(each, world_from_ego=each.world_from_ego @ _random_motion(rng, metres, 2.5 * metres))
-        for each in clip
-    ]
+    """Errors that blur what is remembered: jitter, and the drift in height of odometry that is planar."""
+    metres, grade, disturbed = rng.uniform(0, 0.08), rng.normal(0, 0.02) * (rng.random() < 0.3), []
+    for each in clip:
+        pose = each.world_from_ego @ _random_motion(rng, metres, 4 * metres)
+        pose[2, 3] += grade * np.linalg.norm(pose[:2, 3] - clip[0].world_from_ego[:2, 3])
+        disturbed.append(replace(each, world_from_ego=pose))
+    return disturbed
 
 
 def disturb_pose(rng: Rng, past_from_present: np.ndarray) -> tuple[np.ndarray, float]:
