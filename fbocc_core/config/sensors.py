@@ -43,6 +43,9 @@ class SensorsConfig(Group):
         "m", ge=-5.0, le=10.0,
     )  # fmt: skip
     odometry: str = setting("", "An Odometry topic to take poses from, instead of tf.")
+    pose_file: str = setting(
+        "", "For a bag only: the base frame's poses, as lines of `seconds x y z qx qy qz qw`, instead of tf."
+    )
     mountings: tuple[str, ...] = setting(
         (), "`frame x y z roll pitch yaw` in the base frame, in metres and radians. They override tf."
     )

@@ -80,6 +80,12 @@ class TransformTree:
         self._tracked = odom_frame, message.child_frame_id.lstrip("/") or base_frame
         self._add(odom_frame, _TRACKED, stamp_of(message), pose.position, pose.orientation, False)
 
+    def add_trajectory(self, odom_frame: str, base_frame: str, stamps: list[int], rows: np.ndarray) -> None:
+        """All of the base frame's poses at once: rising stamps, and rows of a position and a quaternion."""
+        self._tracked = odom_frame, base_frame
+        samples = [_Sample(tuple(row[:3]), tuple(row[3:])) for row in rows.tolist()]
+        self._links[_TRACKED] = _Link(odom_frame, False, stamps, samples)
+
     def lookup(self, target: str, source: str, stamp_ns: int) -> np.ndarray:
         return self._chain(target, source, stamp_ns, guess=False)[0]
 

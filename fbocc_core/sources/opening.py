@@ -10,6 +10,15 @@ from fbocc_core.sources.nuscenes import NuScenesSource, find_nuscenes_tables
 from fbocc_core.sources.splits import split_scenes
 
 
+def bags_at(path: Path) -> dict[str, list[Path]]:
+    """The files of each bag, by name. Empty for any other kind of source."""
+    if not path.exists() or (path.is_dir() and (find_nuscenes_tables(path) or find_kitti_sequences(path))):
+        return {}
+    from fbocc_core.sources.bags.source import find_bags
+
+    return find_bags(path)
+
+
 def open_source(
     path: Path, config: Config, split: str | None = None, annotations: Path | None = None
 ) -> Source:

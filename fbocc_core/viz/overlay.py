@@ -27,8 +27,12 @@ def lidar_overlay(cameras: Sequence[Camera], result: Result) -> np.ndarray:
     return picture
 
 
+def tile_size(camera: Camera) -> tuple[int, int]:
+    return TILE_WIDTH, max(1, round(TILE_WIDTH * camera.lens.height / camera.lens.width))
+
+
 def _tile(camera: Camera, points: np.ndarray, world_from_ego: np.ndarray) -> np.ndarray:
-    height = max(1, round(TILE_WIDTH * camera.lens.height / camera.lens.width))
+    _, height = tile_size(camera)
     seen = transform(relative(camera.world_from_ego @ camera.ego_from_camera, world_from_ego), points)
     pixels, visible = camera.lens.resized(TILE_WIDTH, height).project(seen)
     distance = np.linalg.norm(seen[visible], axis=1)

@@ -13,7 +13,7 @@ from fbocc_core.sources.bags.reader import BagReader
 from fbocc_core.sources.bags.storage import Record, log
 
 WORLD_NAMES = ("odom", "odom_combined", "world", "map")  # the steadiest first
-_BASE_NAMES = ("base_link", FOOTPRINT_FRAME, "base", "body")
+BASE_NAMES = ("base_link", FOOTPRINT_FRAME, "base", "body")
 _PATIENCE_NS = 30 * SECOND  # how much of a bag's tf is searched at first
 
 
@@ -67,6 +67,9 @@ def _find_poses(
         joined = all(config.odom_frame in tree.ancestry(frame) for frame in (config.base_frame, *needed))
         if joined or (firsts and record.log_ns - firsts[0].log_ns > patience_ns):
             break
+    if config.pose_file:
+        config = config.model_copy(update={"odometry": ""})
+        return PoseSource(config, tree, tuple(tf_topics), firsts, None)
     if not config.odometry:
         found = _with_frames(config, tree, needed, set(clocks))
         if _has_pose(found, tree):
@@ -120,11 +123,11 @@ def _with_frames(
     if base == defaults.base_frame and base not in (*known, world) and not config.mountings:
         roots = {tree.ancestry(frame)[-1] for frame in anchors}
         near = [frame for frame in known if tree.ancestry(frame)[-1] in roots]
-        base = _by_name(near, _BASE_NAMES) or base
+        base = _by_name(near, BASE_NAMES) or base
     if world == defaults.odom_frame and world not in known:
         chain = tree.ancestry(base)
         above = next((chain[index + 1 :] for index, frame in enumerate(chain) if frame in moving), [])
-        above = [frame for frame in above if frame.rpartition("/")[2] not in _BASE_NAMES]
+        above = [frame for frame in above if frame.rpartition("/")[2] not in BASE_NAMES]
         world = _by_name(above, WORLD_NAMES) or (above[0] if above else world)
     return config.model_copy(update={"odom_frame": world, "base_frame": base})
 
@@ -140,11 +143,14 @@ def _by_name(frames: list[str], names: tuple[str, ...]) -> str | None:
 def _why_no_pose(config: SensorsConfig, tree: TransformTree, odometries: list[str]) -> str:
     if odometries:
         return f"Its tf has no vehicle pose. Choose one of {', '.join(odometries)} with sensors.odometry."
-    still = f"If the vehicle stood still, set sensors.odom_frame to '{config.base_frame}'."
+    cures = (
+        "KISS-ICP can estimate them from a lidar: `fbocc inspect BAG --lidar-poses poses.txt --write-config "
+        f"rig.yaml`. If the vehicle stood still, set sensors.odom_frame to '{config.base_frame}'."
+    )
     if not tree.parents:
-        return f"It has no poses: neither /tf nor an Odometry topic. Record one of them too. {still}"
+        return f"It has no poses: neither /tf nor an Odometry topic. Record one of them too. {cures}"
     links = ", ".join(f"{parent} > {child}" for child, parent in sorted(tree.parents.items())[:20])
     return (
         f"It has no poses: nothing in its tf joins '{config.odom_frame}' to '{config.base_frame}' "
-        f"(it has {links}). Record odometry too, or set sensors.odom_frame and sensors.base_frame. {still}"
+        f"(it has {links}). Record odometry too, or set sensors.odom_frame and sensors.base_frame. {cures}"
     )

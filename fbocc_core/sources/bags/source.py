@@ -54,7 +54,9 @@ class _Recording:
         try:
             self.survey = survey(self.bag, config)
         except InputError as error:
-            raise InputError(f"Cannot use the bag {self.where}. {error}") from None
+            raise InputError(
+                f"Cannot use the bag {self.where}. {error} `fbocc inspect` tells more."
+            ) from None
         self._index: _Index | None = None
 
     @property
@@ -84,6 +86,8 @@ class _Recording:
     def _stream(self, start_ns: int, restarts: int, index: _Index | None) -> Iterator[tuple[int, Frame]]:
         config, topics, pose_topics = self.survey.config, self.survey.topics, self.survey.pose_topics
         tree = TransformTree(config.timeout)
+        if self.survey.trajectory:
+            tree.add_trajectory(config.odom_frame, config.base_frame, *self.survey.trajectory)
         assembler = FrameAssembler(config, topics, tree, self.name, offline=True)
         assembler.restarts, tree.before_jump = restarts, assembler.finish_lap
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from fbocc_core.config.sensors import SensorsConfig, numbers_by_name
 from fbocc_core.errors import InputError
@@ -16,9 +17,11 @@ from fbocc_core.sensors.transforms import PoseUnavailable
 from fbocc_core.sources.bags.poses import WORLD_NAMES, find_poses, is_static
 from fbocc_core.sources.bags.reader import BagReader
 from fbocc_core.sources.bags.storage import Record, log
+from fbocc_core.sources.bags.trajectory import Trajectory, read_trajectory
 
 _PICTURES = (kinds.IMAGE, kinds.COMPRESSED_IMAGE)
 _CLOCK_NS = 60 * SECOND  # clocks further apart than this are different clocks
+_LATE_POSES_NS = 10 * SECOND  # how long after its bag a pose file may start
 _PACKETS = "holds undecoded lidar packets. Play them through the lidar's driver, and record its PointCloud2"
 _ADVICE = {
     "CustomMsg": "is in Livox's own format. Record the driver's PointCloud2 (xfer_format 0)",
@@ -33,11 +36,14 @@ class Survey:
     topics: Topics
     pose_topics: tuple[str, ...]
     early: tuple[Record, ...]  # the first calibrations and transforms, however late they were recorded
+    trajectory: Trajectory | None  # from sensors.pose_file
 
 
 def survey(bag: BagReader, config: SensorsConfig) -> Survey:
-    config = config.model_copy(update=_absolute_topics(config))
-    topics = _choose_sensors(bag, config)
+    config = with_absolute_topics(config)
+    topics = choose_sensors(bag, config)
+    if not (config.lidars or config.cameras):
+        _refuse_twins(bag, topics)
     firsts = {
         topic: bag.first(topic) for topic in (*topics.lidars, *topics.cameras, *topics.cameras.values())
     }
@@ -60,6 +66,9 @@ def survey(bag: BagReader, config: SensorsConfig) -> Survey:
             f"{leader} is stamped by another clock than the poses. Synchronise the clocks, "
             f"or set sensors.clock_offsets to about ['{leader} {apart / SECOND + offset:.3f}']."
         )
+    trajectory = None
+    if config.pose_file:
+        trajectory = _read_pose_file(config.pose_file, stamp_of(message) + round(offset * SECOND))
     for topic, frame in frames.items():
         try:
             Rig(config, tree).ego_from(frame, stamp_of(message), guessing=True)
@@ -70,15 +79,28 @@ def survey(bag: BagReader, config: SensorsConfig) -> Survey:
     statics = [record.kept() for record, _ in islice(bag.messages(list(filter(is_static, pose_topics))), 256)]
     infos = [firsts[info][0].kept() for info in topics.cameras.values()]
     # Last first, so that the first word on each frame is the one that stands at the start.
-    return Survey(config, topics, pose_topics, (*infos, *reversed([*statics, *first_poses])))
+    return Survey(config, topics, pose_topics, (*infos, *reversed([*statics, *first_poses])), trajectory)
 
 
-def _absolute_topics(config: SensorsConfig) -> dict[str, object]:
+def _read_pose_file(name: str, first_ns: int) -> Trajectory:
+    trajectory = read_trajectory(Path(name))
+    start_ns, end_ns = trajectory.stamps[0], trajectory.stamps[-1]
+    if not start_ns - _LATE_POSES_NS <= first_ns <= end_ns:
+        raise InputError(
+            f"sensors.pose_file: {name} runs from {start_ns / SECOND:.1f} to {end_ns / SECOND:.1f} s, and "
+            f"the bag starts at {first_ns / SECOND:.1f} s. Each bag needs its own."
+        )
+    return trajectory
+
+
+def with_absolute_topics(config: SensorsConfig) -> SensorsConfig:
     lists = {name: getattr(config, name) for name in ("lidars", "cameras", "camera_infos")}
     named: dict[str, object] = {
         name: tuple("/" + t.lstrip("/") for t in value) for name, value in lists.items()
     }
-    return named | {"odometry": config.odometry and "/" + config.odometry.lstrip("/")}
+    return config.model_copy(
+        update=named | {"odometry": config.odometry and "/" + config.odometry.lstrip("/")}
+    )
 
 
 def _require(bag: BagReader, setting: str, topics: Collection[str], *msgtypes: str) -> None:
@@ -90,7 +112,7 @@ def _require(bag: BagReader, setting: str, topics: Collection[str], *msgtypes: s
         )
 
 
-def _choose_sensors(bag: BagReader, config: SensorsConfig) -> Topics:
+def choose_sensors(bag: BagReader, config: SensorsConfig) -> Topics:
     if config.lidars or config.cameras:
         topics = kinds.choose_topics(config, bag.types)
         _require(bag, "lidars", topics.lidars, kinds.CLOUD)
@@ -111,6 +133,10 @@ def _choose_sensors(bag: BagReader, config: SensorsConfig) -> Topics:
         raise InputError(_why_no_sensor(bag, uncalibrated))
     if uncalibrated:
         log.warning("Leaving out images with no CameraInfo beside them: %s.", ", ".join(uncalibrated))
+    return topics
+
+
+def _refuse_twins(bag: BagReader, topics: Topics) -> None:
     by_frame: dict[str, str] = {}
     for topic in topics.lidars:
         twin = by_frame.setdefault(frame_of(bag.first(topic)[1]), topic)
@@ -118,7 +144,6 @@ def _choose_sensors(bag: BagReader, config: SensorsConfig) -> Topics:
             raise InputError(
                 f"{twin} and {topic} share a frame, so they may be one lidar. Choose with sensors.lidars."
             )
-    return topics
 
 
 def _why_no_sensor(bag: BagReader, uncalibrated: list[str]) -> str:

@@ -1,0 +1,1 @@
+"""What a recording holds, what it lacks, and the config for it."""
