@@ -11,6 +11,7 @@ import numpy as np
 from fbocc_core.geometry.lens import Lens
 
 SensorSet = Literal["all", "lidar", "cameras"]
+LOST_POSE_SIGMA = 1000.0  # metres: the pose is only the last one known
 
 
 class Image(Protocol):

@@ -10,8 +10,8 @@ from recordings import MS, START, assert_same_frames, drive, messages_of, pose_a
 
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
+from fbocc_core.frame import LOST_POSE_SIGMA
 from fbocc_core.pipeline import Pipeline
-from fbocc_core.sensors.motion import LOST_POSE_SIGMA
 from fbocc_core.sources import messages
 from fbocc_core.sources.opening import open_source
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from fbocc_core.classes import FREE, STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN, Label
 from fbocc_core.config.loading import load_config
 from fbocc_core.errors import InputError
+from fbocc_core.frame import LOST_POSE_SIGMA
 from fbocc_core.geometry.poses import from_euler
 from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.pipeline import Pipeline
@@ -250,3 +251,13 @@ def test_any_cloud_from_any_mounting_gives_a_sound_result(seed):
         assert np.array_equal(result.costmap.cost == 100, result.costmap.traversability == 100)
         for scan in result.scans:
             assert (result.voxels.state.ravel()[pipeline.grid.locate(scan.points)[0]] == STATE_OCCUPIED).all()
+
+
+def test_nothing_is_passable_while_the_pose_source_is_dead():
+    pipeline = Pipeline()
+    assert not nothing_is_clear(pipeline.step(frame_of(WORLD, 0)))
+    lost = pipeline.step(replace(frame_of(WORLD, 1), pose_sigma=LOST_POSE_SIGMA))
+    assert nothing_is_clear(lost)
+    assert (lost.voxels.state == STATE_OCCUPIED).any()
+    assert "nothing is passable: the pose source is dead" in lost.warnings
+    assert not nothing_is_clear(pipeline.step(frame_of(WORLD, 2)))

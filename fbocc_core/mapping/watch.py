@@ -6,7 +6,7 @@ import numpy as np
 
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
-from fbocc_core.frame import Frame
+from fbocc_core.frame import LOST_POSE_SIGMA, Frame
 from fbocc_core.result import Scan
 
 _MAX_SPEED = 70.0  # m/s
@@ -39,6 +39,10 @@ def check_poses(frame: Frame) -> None:
         raise InputError(f"The velocity in frame {frame.name} is not finite. Check the odometry.")
 
 
+def _is_lost(frame: Frame) -> bool:
+    return frame.pose_sigma >= LOST_POSE_SIGMA
+
+
 class Watch:
     def __init__(self, config: Config) -> None:
         self._config = config.mapping
@@ -56,7 +60,7 @@ class Watch:
         seconds = (frame.stamp_ns - self._stamp_ns) / 1e9
         if seconds < 0:
             return f"time went back by {-seconds:.2f} s"
-        if frame.pose_sigma > _MAX_SPEED:
+        if _is_lost(frame):
             return "the pose source is dead"
         moved, slack = frame.world_from_ego[:3, 3] - self._pose[:3, 3], _MAX_SPEED * seconds
         if self._velocity is not None:
@@ -78,8 +82,11 @@ class Watch:
         self._sequence, self._stamp_ns, self._pose = frame.sequence, now, frame.world_from_ego.copy()
         velocity = self._velocity if frame.twist is None else frame.twist[:3]
 
+        # Without a pose, what the sensors see cannot be put in its place on the map.
+        lost = _is_lost(frame)
+        scans = () if lost else scans
         self._lidar_stamps |= {scan.name: now for scan in scans}
-        if cameras_may_clear and frame.cameras:
+        if cameras_may_clear and frame.cameras and not lost:
             self._camera_stamp = now
         ages = {name: (now - stamp) / 1e9 for name, stamp in self._lidar_stamps.items()}
         silent = {name: age for name, age in ages.items() if age >= timeout}
@@ -87,7 +94,9 @@ class Watch:
         cameras_live = self._camera_stamp is not None and (now - self._camera_stamp) / 1e9 < timeout
 
         warnings = [f"no lidar returns from '{name}' for {age:.1f} s" for name, age in silent.items()]
-        if not (lidar_live or cameras_live):
+        if lost:
+            warnings.append("nothing is passable: the pose source is dead")
+        elif not (lidar_live or cameras_live):
             cause = "no lidar is delivering" if ages else "no lidar has delivered yet"
             if frame.cameras:
                 cause += ", and no weights validated for cameras alone are loaded"

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from fbocc_core.frame import LOST_POSE_SIGMA
 from fbocc_core.geometry.poses import twist_between
 from fbocc_core.sensors.headers import SECOND
 from fbocc_core.sensors.rig import Rig
 from fbocc_core.sensors.transforms import PoseUnavailable
 
-LOST_POSE_SIGMA = 1000.0  # metres: the pose is only the last one known, so no history applies
 _MAX_CHANGE = np.array([5.0, 3.0])  # m/s and rad/s from one frame to the next, and twice that a second
 _LEVER = 10.0  # metres at which a jump in heading is counted
 

@@ -9,12 +9,11 @@ import numpy as np
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
-from fbocc_core.frame import Camera, Frame, Lidar
+from fbocc_core.frame import LOST_POSE_SIGMA, Camera, Frame, Lidar
 from fbocc_core.geometry.poses import quaternion_of
 from fbocc_core.sensors.clouds import DATATYPES, LABEL_FIELD
 from fbocc_core.sensors.headers import SECOND, Message
 from fbocc_core.sensors.images import EncodedImage
-from fbocc_core.sensors.motion import LOST_POSE_SIGMA
 from fbocc_core.sensors.topics import CAMERA_INFO, CLOUD, COMPRESSED_IMAGE, IMAGE, ODOMETRY, TF
 
 ODOM_FRAME, BASE_FRAME = "odom", "base_link"
