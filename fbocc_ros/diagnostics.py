@@ -4,6 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Iterable, Mapping
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +24,20 @@ class Health(NamedTuple):
     seconds: list[dict[str, float]]  # by stage, for recent frames
 
 
+class Status(NamedTuple):
+    name: str
+    level: bytes  # applies if there are words
+    words: str
+    values: Mapping[str, float | None]
+
+
 class Diagnostics:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 5)
         self._logged, self._logged_at = "", 0.0
 
-    def publish(self, health: Health, sensors: Iterable[SensorStatus]) -> None:
+    def publish(self, health: Health, sensors: Iterable[SensorStatus], others: Iterable[Status] = ()) -> None:
         values: dict[str, float | None] = dict(health.counts)
         for stage in health.seconds[-1] if health.seconds else ():
             milliseconds = [1000 * frame[stage] for frame in health.seconds if stage in frame]
@@ -37,7 +45,9 @@ class Diagnostics:
             values[f"{stage} max (ms)"] = max(milliseconds)
         level = DiagnosticStatus.ERROR if health.failing else DiagnosticStatus.WARN
         output = self._status("output", level, health.trouble, values)
-        message = DiagnosticArray(status=[output, *map(self._sensor, sensors)])
+        message = DiagnosticArray(
+            status=[output, *map(self._sensor, sensors), *starmap(self._status, others)]
+        )
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(message)
         self._log(health.trouble)

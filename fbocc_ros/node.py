@@ -12,6 +12,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
+from fbocc_core.calibration import checker
 from fbocc_core.config import Config
 from fbocc_core.config.sensors import SensorsConfig
 from fbocc_core.errors import InputError
@@ -62,6 +63,8 @@ class OccupancyNode(LifecycleNode):
         check_setup(config.sensors)
         pipeline = Pipeline.from_config(config)
         pipeline.warm_up()
+        if config.node.calibration_period:
+            checker.warm_up()
         self._loaded = pipeline, Outputs(self, config.sensors.base_frame, config.sensors.odom_frame)
         self.settings.in_use = True
 

@@ -15,6 +15,7 @@ from fbocc_core.pipeline import Pipeline
 from fbocc_core.result import Result
 from fbocc_core.sensors.headers import SECOND
 from fbocc_core.sensors.transforms import PoseUnavailable
+from fbocc_ros.calibration import CalibrationWatch
 from fbocc_ros.diagnostics import Diagnostics, Health
 from fbocc_ros.inputs import Inputs
 from fbocc_ros.outputs import Outputs
@@ -37,6 +38,7 @@ class Perception:
         self._stopwatch = Stopwatch(node, self._timeout)
         self._inputs = Inputs(node, config.sensors, self._offer)
         self._diagnostics = Diagnostics(node)
+        self._calibration = CalibrationWatch(node, config.node.calibration_period, config.sensors.base_frame)
         self._seconds: deque[dict[str, float]] = deque(maxlen=100)
         self._chores_ns = 0
         self._publishing = threading.Lock()  # orders the two threads' outputs, and guards what follows
@@ -53,7 +55,7 @@ class Perception:
         if time.monotonic_ns() - self._chores_ns > CHORES_NS:
             self._chores_ns = time.monotonic_ns()
             self._inputs.discover()
-            self._diagnostics.publish(self._health(), self._inputs.statistics())
+            self._diagnostics.publish(self._health(), self._inputs.statistics(), self._calibration.statuses())
 
     def reset(self) -> None:
         self._worker.before_next(self._pipeline.reset)
@@ -67,6 +69,7 @@ class Perception:
             self._revoke("the node is not active")  # or the latched grids would stay "all clear"
         self._inputs.close()
         self._worker.close()
+        self._calibration.close()
         self._diagnostics.close()
 
     def _offer(self, frame: Frame) -> None:
@@ -92,6 +95,7 @@ class Perception:
                 "total": self._published_ns - job.arrival.steady_ns,
             }
             self._seconds.append(result.seconds | {name: ns / SECOND for name, ns in spans_ns.items()})
+        self._calibration.offer(job.frame, result)
         self._outputs.publish_debug(job.frame, result, job.base_height)
 
     def _may_clear(self, frame: Frame) -> bool:
