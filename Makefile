@@ -1,6 +1,7 @@
 # make setup       builds .venv, and the ROS package inside it; afterwards: . .venv/ros.sh
 # make demo        a simulated drive through the pipeline, to a video
 # make test        style, types, layers and tests
+# make parity      the slow tests: FB-OCC R50 over 20 frames, in the node, and the large ONNX exports
 # make soak        the node for 30 minutes with faults injected
 # make parameters  rewrites docs/parameters.md from the config
 
@@ -25,7 +26,7 @@ ifeq ($(shell command -v nvidia-smi),)
 PINS += --constraint requirements/no-gpu.txt
 endif
 
-.PHONY: setup demo test lint soak parameters
+.PHONY: setup demo test lint parity soak parameters
 .DELETE_ON_ERROR:
 
 setup: $(WORKSPACE)/setup.sh
@@ -43,6 +44,9 @@ lint: $(WORKSPACE)/python.done
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+parity: setup
+	$(WITH_ROS) python -m pytest -m slow -s
+
 soak: setup
 	$(WITH_ROS) python test/soak.py --minutes $(SOAK_MINUTES)
 
@@ -51,7 +55,7 @@ parameters: $(WORKSPACE)/python.done
 
 $(WORKSPACE)/python.done: pyproject.toml requirements/no-gpu.txt
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
-	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[sim,train,dev]"
+	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[sim,train,onnx,dev]"
 	@mkdir -p $(WORKSPACE) && touch $@
 
 $(WORKSPACE)/underlay.sh: requirements/ros-wheels.txt scripts/install_ros_wheels.sh $(WORKSPACE)/python.done

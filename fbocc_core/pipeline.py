@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from fbocc_core.config import Config
@@ -16,7 +17,7 @@ from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.mapping.sight import Sight
 from fbocc_core.mapping.watch import Watch, check_poses
-from fbocc_core.models.interface import Predictor
+from fbocc_core.models.interface import Appraisal, Predictor, RigBound
 from fbocc_core.result import Measurement, Prediction, Result
 
 
@@ -40,13 +41,16 @@ class Pipeline:
     def step(self, frame: Frame) -> Result:
         """An exception costs this frame only: the next one can follow as usual."""
         seconds: dict[str, float] = {}
-        pose, stamp_ns = frame.world_from_ego, frame.stamp_ns
         with _timed(seconds, "prepare"):
             check_poses(frame)
-            scans = prepare(frame, self.config)
+            rig = self.predictor.appraise(frame) if isinstance(self.predictor, RigBound) else Appraisal()
+            instant = rig.camera or frame
+            pose, stamp_ns = instant.world_from_ego, frame.stamp_ns
+            at_grid = replace(frame, stamp_ns=instant.stamp_ns, world_from_ego=pose)
+            scans = prepare(at_grid, self.config)
             restarts = self._restart_if_broken(frame)
-            trust_cameras = bool(self.predictor and self.predictor.cameras_may_clear)
-            status = self._watch.advance(frame, scans, trust_cameras)
+            trust_cameras = bool(self.predictor and self.predictor.cameras_may_clear and rig.trusted)
+            status = replace(self._watch.advance(frame, scans, trust_cameras), world_from_ego=pose)
         with _timed(seconds, "measure"):
             views = self._sight.views(scans)
             measurement = self._evidence.update(scans, pose, stamp_ns, views)
@@ -54,11 +58,14 @@ class Pipeline:
         with _timed(seconds, "predict"):
             prediction = self._predict(frame, measurement)
         with _timed(seconds, "merge"):
-            voxels = merge(frame, measurement, prediction, status)
-            fine = refine(detail, voxels, frame, status) if detail else None
+            voxels = merge(at_grid, measurement, prediction, status)
+            fine = refine(detail, voxels, at_grid, status) if detail else None
         with _timed(seconds, "costmap"):
             costmap = self._costs.update(scans, views, voxels if prediction else None, status)
-        return Result(stamp_ns, pose, voxels, costmap, scans, fine, restarts + status.warnings, seconds)
+        if prediction and prediction.labels is not None:
+            voxels = replace(voxels, semantics=prediction.labels)
+        warnings = restarts + rig.warnings + status.warnings
+        return Result(instant.stamp_ns, pose, voxels, costmap, scans, fine, warnings, seconds)
 
     def reset(self) -> None:
         """Forget everything seen so far."""

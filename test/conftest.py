@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from published import golden, r50_file, stand_in  # noqa: F401
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)

@@ -8,11 +8,27 @@ import typer
 
 from fbocc_core.errors import InputError
 
-COMMANDS = ("demo", "run", "convert", "simulate", "label", "train", "eval")
+COMMANDS = (
+    "demo",
+    "run",
+    "inspect",
+    "check",
+    "convert",
+    "simulate",
+    "label",
+    "train",
+    "eval",
+    "export",
+    "import-weights",
+)
 EXTRA_OF_MODULE = {
     "embreex": "sim",
     "huggingface_hub": "train",
+    "kiss_icp": "odometry",
     "lightning": "train",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "onnxscript": "onnx",
     "tensorboard": "train",
 }
 

@@ -8,7 +8,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 class ModelConfig(Group):
-    weights: str = setting("bundled", "A weights file, `bundled`, or `none` for ray casting alone.")
+    weights: str = setting("bundled", "A weights or ONNX file, `bundled`, or `none` for ray casting alone.")
     ensemble: tuple[str, ...] = setting((), "More weights files, whose outputs are averaged with the first.")
     augment: bool = setting(False, "Average over a mirror image and three scales. Six times slower.")
     device: str = setting("auto", "`auto`, `cpu`, `cuda` or `cuda:N`.", pattern=r"^(auto|cpu|cuda(:\d+)?)$")

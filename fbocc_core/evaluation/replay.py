@@ -15,6 +15,7 @@ from fbocc_core.sources.messages import typestore
 from fbocc_core.sources.result_messages import VOXELS_TYPE, read_voxels, voxels_definition
 
 TOLERANCE_NS = 1_000_000
+CAMERA_TOLERANCE_NS = 45_000_000  # if none is that near: FB-OCC R50 stamps its grids by the front camera
 
 
 def recorded_predictions(
@@ -29,11 +30,12 @@ def recorded_predictions(
                 "Give one sequence's folder as TRUTH."
             )
     times, found = np.array([stamps[key] for key in keys]), set()
-    for stamp_ns, labels in _messages(path, topic):
-        index = int(np.searchsorted(times, stamp_ns - TOLERANCE_NS))
-        if index < len(keys) and times[index] <= stamp_ns + TOLERANCE_NS and keys[index] not in found:
-            found.add(keys[index])
-            yield keys[index], labels
+    for tolerance in (TOLERANCE_NS, CAMERA_TOLERANCE_NS):
+        for stamp_ns, labels in () if found else _messages(path, topic):
+            index = int(np.searchsorted(times, stamp_ns - tolerance))
+            if index < len(keys) and times[index] <= stamp_ns + tolerance and keys[index] not in found:
+                found.add(keys[index])
+                yield keys[index], labels
     cure = "No message has their stamps. The node drops frames that come too fast: replay more slowly."
     require(keys, found, path, cure)
 

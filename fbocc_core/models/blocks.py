@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fbocc_core.models.portable import exporting, gathered_sums
+
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -94,6 +96,8 @@ def weighted_sums(table: Tensor, index: Tensor, weights: Tensor, counts: Tensor 
 
     Each row of `index` makes one sum. With `counts`, each sum takes that many of its entries in turn.
     """
+    if exporting():
+        return gathered_sums(table, index, weights, counts)
     if counts is None:
         starts = torch.arange(0, index.numel(), index.shape[-1], device=index.device)
     else:

@@ -9,6 +9,7 @@ from torch.nn import functional
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.blocks import bilinear_corners, conv, enlarge, fold_norms, rows, weighted_sums
 from fbocc_core.models.inputs import Inputs
+from fbocc_core.models.portable import owners
 from fbocc_core.models.projection_tables import RAY_FEATURES
 from fbocc_core.models.resnet import ResNet
 
@@ -83,7 +84,7 @@ class BackwardProjection(nn.Module):
     def forward(self, queries: Tensor, context: Tensor, depth: Tensor, inputs: Inputs) -> Tensor:
         (width, height), counts, bins = self.size, inputs.query_counts, depth.shape[1]
         queries = (queries.view(-1, *self.layer_queries.shape) + self.layer_queries).flatten(0, 1)
-        cells = torch.repeat_interleave(counts, output_size=len(inputs.query_cameras))
+        cells = owners(counts, inputs.query_cameras.shape[0])
         down, right, attention = self.sampling(queries).float().index_select(0, cells).t().split(self.points)
         row, column, depth_bin = inputs.query_places.t()
         pixels, weights = bilinear_corners((row + down).t(), (column + right).t(), height, width)

@@ -11,6 +11,7 @@ from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.blocks import ConvNorm, Residual, conv, enlarge, from_rows, rows
 from fbocc_core.models.inputs import Inputs
 from fbocc_core.models.point_features import VOXEL_FEATURES
+from fbocc_core.models.portable import exporting
 from fbocc_core.models.sparse import Sites, SparseConv
 
 HEAD_WIDTH = 64
@@ -122,24 +123,27 @@ class ClassHead(nn.Module):
     ) -> Tensor:
         """Logits for the hit voxels, followed by those for the flat indices in `others`."""
         _, _, ny, nz = inputs.state.shape
-        count = len(inputs.hit_voxels) + len(others)
+        count = inputs.hit_voxels.shape[0] + others.shape[0]
         # Rounded up, since the CPU's matrix library compiles a new kernel for every new size.
-        voxels = torch.cat([inputs.hit_voxels, others, others.new_zeros(-count % 2048)])
+        voxels = torch.cat([inputs.hit_voxels, others, others.new_zeros(0 if exporting() else -count % 2048)])
         column, layer = voxels // nz, voxels % nz
         parent = column // (2 * ny) * (ny // 2) + column % ny // 2
         own, parent = (voxels, parent * (nz // 2) + layer // 2) if self.volumetric else (column, parent)
         x = self.fine(rows(fine).index_select(0, own)) + self.coarse(rows(coarse)).index_select(0, parent)
 
         padded = functional.pad(inputs.state, (REACH, REACH), value=255).flatten()
-        window = padded.unfold(0, 2 * REACH + 1, 1).index_select(0, column * (nz + 2 * REACH) + layer)
+        starts = column * (nz + 2 * REACH) + layer
+        if exporting():
+            window = padded[starts.unsqueeze(1) + torch.arange(2 * REACH + 1)]
+        else:
+            window = padded.unfold(0, 2 * REACH + 1, 1).index_select(0, starts)
         in_layer = layer.unsqueeze(1) == torch.arange(nz, device=layer.device)
-        surroundings = torch.cat([window == STATE_FREE, window == STATE_OCCUPIED, in_layer], 1).view(
-            torch.uint8
-        )
+        surroundings = torch.cat([window == STATE_FREE, window == STATE_OCCUPIED, in_layer], 1)
+        surroundings = surroundings if exporting() else surroundings.view(torch.uint8)  # it converts faster
         if at_hits is None:
             measured = functional.pad(inputs.hit_features, (0, self.look_width))
         else:
             measured = torch.cat([inputs.hit_features, at_hits, inputs.hit_looks[:, 3:]], 1)
-        measured = functional.pad(measured.to(x.dtype), (0, 0, 0, len(voxels) - len(measured)))
+        measured = functional.pad(measured.to(x.dtype), (0, 0, 0, voxels.shape[0] - measured.shape[0]))
         local = self.local(torch.cat([surroundings.to(x.dtype), measured], 1))
         return self.output(x * self.gain.to(x.dtype).index_select(0, layer) + local)[:count].float()

@@ -26,6 +26,7 @@ class Warp(NamedTuple):
 class Past(NamedTuple):
     features: Tensor  # (cells, width + 1); the last channel is the weight that history had there
     warp: Warp
+    gain: Tensor | float = 1.0  # in the mean. An exported graph has fixed slots, and some may be empty
 
 
 def warp_table(
@@ -74,7 +75,8 @@ class HistoryFusion(nn.Module):
             # Averaged with the last frame's weight, against flicker.
             weight = verdict[:, 2:].sigmoid()
             weights.append(trust * torch.where(warped[:, -1:] > 0, (weight + warped[:, -1:]) / 2, weight))
-            recalled.append(weights[-1] * _fetch(then, MAX_OFFSET * (verdict[:, :2] / MAX_OFFSET).tanh()))
+            offsets = MAX_OFFSET * (verdict[:, :2] / MAX_OFFSET).tanh()
+            recalled.append(weights[-1] * past.gain * _fetch(then, offsets))
         if recalled:
             present = present + from_rows(self.expand(torch.stack(recalled).mean(0)), present)
         weight = weights[0].to(now.dtype) if weights else now.new_zeros(len(now), 1)

@@ -13,7 +13,7 @@ from fbocc_core.models.network import Network
 from fbocc_core.models.predictor import NetworkPredictor
 from fbocc_core.models.r50.predictor import R50Predictor
 from fbocc_core.models.r50.speed import freeze
-from fbocc_core.models.weights import load_network, load_weights
+from fbocc_core.models.weights import is_onnx, load_network, load_weights, locate
 
 
 def load_predictor(config: Config) -> Predictor | None:
@@ -25,6 +25,8 @@ def load_predictor(config: Config) -> Predictor | None:
     if settings.augment or settings.ensemble:
         members = [_own_predictor(name, *load_weights(name), config) for name in names]
         return AveragingPredictor(members, settings.augment)
+    if is_onnx(settings.weights):
+        return _onnx_predictor(config)
     network, card = load_network(settings.weights)
     if isinstance(network, Network):
         return _own_predictor(settings.weights, network, card, config)
@@ -36,6 +38,18 @@ def _own_predictor(name: str, network: Network, card: Card | R50Card, config: Co
     identity, (device, dtype) = _identity(name, card, config), _hardware(config)
     frozen = network.freeze(dtype).to(device)
     return NetworkPredictor(frozen, *identity, device, dtype, config.model.backward_cameras)
+
+
+def _onnx_predictor(config: Config) -> Predictor:
+    from fbocc_core.models.exported.running import OnnxPredictor, Session  # an extra
+
+    settings = config.model
+    session = Session(locate(settings.weights), settings, config.grid.build())
+    name, may_clear = _identity(settings.weights, session.card, config)
+    name = f"{name} on {session.provider}"
+    if isinstance(session.card, R50Card):
+        return R50Predictor(session.run_r50, name, may_clear, torch.device("cpu"))
+    return OnnxPredictor(session, session.card.architecture, name, may_clear, settings.backward_cameras)
 
 
 def _identity(name: str, card: Card | R50Card, config: Config) -> tuple[str, bool]:

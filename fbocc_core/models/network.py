@@ -50,7 +50,7 @@ class Network(nn.Module):
     def encode(self, inputs: Inputs, pasts: Sequence[Past] = ()) -> Encoded:
         if not self.architecture.lidar:
             inputs = inputs._replace(state=torch.full_like(inputs.state, STATE_UNKNOWN))
-        cameras = self.cameras(inputs) if len(inputs.images) else None
+        cameras = self.cameras(inputs) if inputs.images.shape[0] else None
         fine, coarse = self.lidar(inputs)
         coarse, share = self.modality_gate(coarse, cameras.volume if cameras else None, inputs)
         coarse, memory = self.history(coarse, pasts)

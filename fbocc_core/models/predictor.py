@@ -9,7 +9,9 @@ from torch import Tensor
 
 from fbocc_core.classes import STATE_OCCUPIED
 from fbocc_core.frame import Frame
+from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative
+from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.history import SPAN, Past, Warp, warp_table
 from fbocc_core.models.inputs import encode
 from fbocc_core.models.network import Decoded, Encoded, Network
@@ -25,6 +27,26 @@ class Memory(NamedTuple):
 
 
 History = tuple[Memory, ...]  # newest first
+
+
+def recall(
+    history: History, frame: Frame, pose: np.ndarray, grid: Grid, architecture: Architecture
+) -> tuple[History, list[Past]]:
+    """The memories that are recent enough, and each with its warp to the present."""
+    history = tuple(memory for memory in history if 0 < frame.stamp_ns - memory.stamp_ns <= SPAN * 1e9)
+    pasts = []
+    for memory in history:
+        motion, seconds = relative(memory.world_from_ego, pose), (frame.stamp_ns - memory.stamp_ns) / 1e9
+        warp = warp_table(grid, architecture, motion, seconds, frame.pose_sigma)
+        pasts.append(Past(memory.features, Warp(*(table.to(memory.features.device) for table in warp))))
+    return history, pasts
+
+
+def remember(history: History, newest: Memory, architecture: Architecture) -> History:
+    # At a high frame rate, older frames are thinned so that a few still cover the span.
+    if len(history) > 1 and history[0].stamp_ns - history[1].stamp_ns < 0.4e9:
+        history = history[1:]
+    return (newest, *history)[: architecture.past_frames]
 
 
 @dataclass(eq=False)
@@ -60,24 +82,13 @@ class NetworkPredictor:
         photos: tuple[Photo, ...],
         history: History,
     ) -> tuple[Encoded, Decoded, History]:
-        architecture, pasts = self.network.architecture, []
-        history = tuple(memory for memory in history if 0 < frame.stamp_ns - memory.stamp_ns <= SPAN * 1e9)
-        for memory in history:
-            motion, seconds = relative(memory.world_from_ego, pose), (frame.stamp_ns - memory.stamp_ns) / 1e9
-            warp = warp_table(measurement.grid, architecture, motion, seconds, frame.pose_sigma)
-            pasts.append(Past(memory.features, Warp(*(table.to(self.device) for table in warp))))
+        architecture = self.network.architecture
+        history, pasts = recall(history, frame, pose, measurement.grid, architecture)
         inputs = encode(measurement, photos, architecture, self.backward_cameras).to(self.device)
         with self._precision():
             encoded = self.network.encode(inputs, pasts)
             decoded = self.network.decode(encoded)
-        # At a high frame rate, older frames are thinned so that a few still cover the span.
-        if len(history) > 1 and history[0].stamp_ns - history[1].stamp_ns < 0.4e9:
-            history = history[1:]
-        return (
-            encoded,
-            decoded,
-            (Memory(encoded.memory, frame.stamp_ns, pose), *history)[: architecture.past_frames],
-        )
+        return encoded, decoded, remember(history, Memory(encoded.memory, frame.stamp_ns, pose), architecture)
 
     def classify(self, encoded: Encoded, decoded: Decoded, wanted: np.ndarray) -> tuple[Selection, Tensor]:
         """Class logits for the wanted voxels and for the hits."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fbocc_core.models.blocks import rows
+from fbocc_core.models.portable import exporting
 
 Form = Literal["gather", "spconv", "dense"]
 
@@ -36,6 +37,7 @@ class SparseConv(nn.Module):
         self.conv = nn.Conv3d(width, width, 3, padding=1, bias=False)
 
     def forward(self, features: Tensor, sites: Sites, form: Form | None = None) -> Tensor:
+        form = "dense" if exporting() else form
         form = form or ("spconv" if features.is_cuda and find_spec("spconv") else "gather")
         if form == "dense":
             volume = features.new_zeros(sites.mask.numel(), features.shape[1]).index_copy(

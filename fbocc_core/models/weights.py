@@ -35,10 +35,16 @@ def locate(name: str) -> Path:
     return path
 
 
+def is_onnx(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
 def load_network(name: str) -> tuple[Network | R50, Card | R50Card]:
     path = locate(name)
     if path.suffix.lower() == ".pth":
         raise InputError(f"{path} is a torch checkpoint. If FB-OCC R50's, run `fbocc import-weights` on it.")
+    if is_onnx(name):
+        raise InputError(f"{path} runs only as it is. To train, average or export, give its weights file.")
     try:
         with safe_open(path, "pt") as file:
             card, names = read_card((file.metadata() or {}).get(KEY), path), file.keys()

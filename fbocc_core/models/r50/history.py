@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from fbocc_core.models.blocks import ConvNorm, conv, rows, weighted_sums
 from fbocc_core.models.device import large_empty
+from fbocc_core.models.portable import exporting
 from fbocc_core.models.r50.sizes import CELLS, LAYERS, SIDE, SLOTS, WIDTH
 
 
@@ -46,7 +47,7 @@ class HistoryFusion(nn.Module):
 
 def _warp(volume: Tensor, tables: Iterable[tuple[Tensor, ...]]) -> Iterator[Tensor]:
     for cells, weights in tables:
-        if torch.compiler.is_exporting():
+        if exporting():
             yield weighted_sums(volume, cells, weights)
         else:  # in the volume's own precision, which saves converting all of it
             yield functional.embedding_bag(

@@ -1,0 +1,93 @@
+"""Predictors that run an exported file on ONNX Runtime."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor
+
+from fbocc_core.config.model import ModelConfig
+from fbocc_core.errors import InputError
+from fbocc_core.frame import Frame
+from fbocc_core.geometry.grid import Grid
+from fbocc_core.models.architecture import Architecture
+from fbocc_core.models.card import KEY, read_card
+from fbocc_core.models.exported.feeds import Feed, own_feed, r50_feed
+from fbocc_core.models.inputs import encode
+from fbocc_core.models.observation import decode_photos
+from fbocc_core.models.predictor import History, Memory, recall, remember
+from fbocc_core.models.r50.inputs import Inputs as R50Inputs
+from fbocc_core.models.r50.network import Verdict
+from fbocc_core.result import Measurement, Prediction
+
+_CPU, _NVIDIA = "CPUExecutionProvider", ("TensorrtExecutionProvider", "CUDAExecutionProvider")
+
+
+class Session:
+    def __init__(self, path: Path, settings: ModelConfig, grid: Grid) -> None:
+        if settings.precision not in ("auto", "fp32"):
+            raise InputError(
+                f"An ONNX file runs in fp32. Leave the precision at auto, not {settings.precision}."
+            )
+        options, providers = onnxruntime.SessionOptions(), _providers(settings.device)
+        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+        options.add_session_config_entry(
+            "session.intra_op.allow_spinning", "0"
+        )  # the other steps need the cores
+        options.enable_mem_pattern = False  # it would plan anew for each frame's sizes, and keep every plan
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers)
+        except Exception as error:  # its errors share no other base
+            raise InputError(f"ONNX Runtime cannot load {path}: {error} Run `fbocc export` again.") from None
+        self.card = read_card(self._session.get_modelmeta().custom_metadata_map.get(KEY), path)
+        self.provider = self._session.get_providers()[0]
+        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
+        self.card.check_fits(grid)
+        if (shape := tuple(self._session.get_outputs()[0].shape)) != grid.shape:
+            raise InputError(
+                f"{path} was exported for a grid of {shape} voxels, not {grid.shape}. "
+                "Give `fbocc export` the same --config."
+            )
+
+    def run(self, feed: Feed) -> list[Tensor]:
+        outputs = self._session.run(None, {name: feed[name].numpy() for name in self._inputs})
+        return list(map(torch.from_numpy, outputs))
+
+    def run_r50(
+        self, inputs: R50Inputs, past: Iterable[Tensor] | None, _: bool
+    ) -> tuple[Verdict, list[Tensor]]:
+        probability, classes, labels, *volumes = self.run(r50_feed(inputs, past))
+        return Verdict(probability, classes, labels), volumes
+
+
+def _providers(device: str) -> list[str | tuple[str, dict[str, int]]]:
+    """In ONNX Runtime's own order of preference. Azure's runs nothing on this machine."""
+    installed = [name for name in onnxruntime.get_available_providers() if not name.startswith("Azure")]
+    if not device.startswith("cuda"):
+        return installed if device == "auto" else [_CPU]
+    if not (found := [name for name in _NVIDIA if name in installed]):
+        raise InputError("This ONNX Runtime has no CUDA. Install onnxruntime-gpu, or use the device 'cpu'.")
+    return [*((name, {"device_id": torch.device(device).index or 0}) for name in found), _CPU]
+
+
+@dataclass(eq=False)
+class OnnxPredictor:
+    session: Session
+    architecture: Architecture
+    name: str
+    cameras_may_clear: bool
+    backward_cameras: tuple[str, ...] = ()
+
+    def predict(
+        self, frame: Frame, measurement: Measurement, history: History | None
+    ) -> tuple[Prediction, History]:
+        architecture, pose = self.architecture, frame.world_from_ego
+        history, pasts = recall(history or (), frame, pose, measurement.grid, architecture)
+        photos = decode_photos(frame, architecture.image_size)
+        inputs = encode(measurement, photos, architecture, self.backward_cameras)
+        probability, classes, memory = self.session.run(own_feed(inputs, pasts, architecture))
+        prediction = Prediction(probability.numpy(), classes.numpy().astype(np.uint8))
+        return prediction, remember(history, Memory(memory, frame.stamp_ns, pose), architecture)
