@@ -53,6 +53,8 @@ class CostLayer:
         window = Window.around(status.world_from_ego, self._side, config.costmap.resolution)
         guesses = read_guesses(guessed, window, config.vehicle.height, status.lidar_live) if guessed else None
         seen, blocked, blind = self._look(scans, views, window, seconds)
+        if not status.may_clear:
+            seen[seen != STEEP] = 0
         if guesses and status.cameras_clear:
             seen[guesses.open > 0] = GROUND
             _disc(blind, window, np.zeros(3), _CAMERA_BLIND_RADIUS)
