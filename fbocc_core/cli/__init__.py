@@ -18,6 +18,7 @@ COMMANDS = (
     "label",
     "train",
     "eval",
+    "bench",
     "export",
     "import-weights",
 )

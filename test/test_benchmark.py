@@ -1,0 +1,27 @@
+import json
+
+from typer.testing import CliRunner
+
+from fbocc_core.cli import app
+from fbocc_core.geometry.grid import Grid
+from fbocc_core.labels.simulated import write_drives
+
+
+def test_bench_reports_every_stage_beside_octomap(tmp_path):
+    list(write_drives(tmp_path / "drives", Grid(), drives=1, frames=3, seed=2))
+    arguments = [
+        "bench",
+        str(tmp_path / "drives"),
+        "--frames",
+        "2",
+        "--weights",
+        "none",
+        "--json",
+        str(tmp_path / "a.json"),
+    ]
+    assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+    figures = json.loads((tmp_path / "a.json").read_text())
+    stages = figures["stages"]
+    assert list(stages) == ["prepare", "measure", "predict", "merge", "costmap", "step", "octomap"]
+    assert figures["frames"] == 2
+    assert 0 < stages["measure"]["median_ms"] < stages["step"]["median_ms"] <= stages["step"]["p99_ms"]
