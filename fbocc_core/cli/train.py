@@ -2,12 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fbocc_core.cli.shared import ConfigPath, Overwrite, Split, refuse_to_overwrite
+from fbocc_core.cli.shared import ConfigPath, Overwrite, Split, progress, refuse_to_overwrite
 from fbocc_core.errors import InputError
+
+if TYPE_CHECKING:
+    from fbocc_core.config import Config
+    from fbocc_core.models.interface import Predictor
+    from fbocc_core.training.recorded import RecordedClips
 
 
 def command(
@@ -21,9 +26,13 @@ def command(
         Path | None, typer.Option(help="The label files, unless they are in SOURCE or its gts folder.")
     ] = None,
     init: Annotated[
-        str | None, typer.Option(metavar="FILE|bundled", help="Start from these weights.")
+        str | None,
+        typer.Option(metavar="FILE|bundled", help="Fine-tune these weights, and report on held-out frames."),
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Optimiser steps.")] = None,
+    skip_unlabelled: Annotated[
+        bool, typer.Option("--skip-unlabelled", help="Use only the frames that have labels.")
+    ] = False,
     split: Split = None,
     config: ConfigPath = None,
     overwrite: Overwrite = False,
@@ -32,12 +41,17 @@ def command(
     from fbocc_core.config.loading import load_config
 
     settings = load_config(config, {"training.steps": steps})
-    if source == "sim" and (labels or split):
-        raise InputError("The simulator makes its own labels: leave out --labels and --split.")
+    if source == "sim" and (labels or split or skip_unlabelled):
+        raise InputError(
+            "The simulator makes its own labels: leave out --labels, --split and --skip-unlabelled."
+        )
 
     from fbocc_core.training.clips import Clips
     from fbocc_core.training.fit import CHECKPOINT, WEIGHTS, fit, starting_network
+    from fbocc_core.training.tuning import REPORT, predictor_of, with_recipe
 
+    tuning = bool(init) and source != "sim"
+    settings = with_recipe(settings) if tuning else settings
     # Lightning runs this command again for each further device.
     leading = not int(os.environ.get("LOCAL_RANK", 0)) and not int(os.environ.get("NODE_RANK", 0))
     if leading and not (out / CHECKPOINT).is_file():
@@ -54,10 +68,36 @@ def command(
 
         path = Path(source)
         recording = open_source(path, settings, split, labels)
-        clips = RecordedClips(recording, path.resolve().name, labels or path, settings, network.architecture)
+        name, architecture = path.resolve().name, network.architecture
+        clips = recorded = RecordedClips(
+            recording, name, labels or path, settings, architecture, skip_unlabelled, holding_out=tuning
+        )
+    # Loaded now, since training may write over that file.
+    before = predictor_of(init, settings) if init and tuning and leading else None
+    if before:
+        typer.echo(
+            f"Training on {len(recorded.places)} frames, and holding out {len(recorded.held_out.places)}."
+        )
     if leading and overwrite:
-        for earlier in (out / CHECKPOINT, *out.glob("tensorboard/events.out.*")):
+        for earlier in (out / CHECKPOINT, out / REPORT, *out.glob("tensorboard/events.out.*")):
             earlier.unlink(missing_ok=True)
     weights = fit(network, parent, clips, settings, out)
+    if before and parent:
+        # Weights that began on this recording were trained on all of it.
+        apart = recorded.held_out.apart and not parent.origin.endswith(clips.origin)
+        _report(before, weights, recorded, apart, settings)
     if leading:
         typer.echo(f"Wrote {weights}")
+
+
+def _report(
+    before: "Predictor", weights: Path, clips: "RecordedClips", apart: bool, config: "Config"
+) -> None:
+    from rich.console import Console
+
+    from fbocc_core.training.tuning import report_table, validate, verdicts
+
+    frames = progress(clips.held_out_frames(), "Validating", len(clips.held_out.places))
+    trial = validate(before, weights, frames, apart, config)
+    Console().print(report_table(trial))
+    typer.echo("\n".join(verdicts(trial)))

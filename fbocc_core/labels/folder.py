@@ -46,8 +46,8 @@ class LabelFolder:
 
 def _digest(config: Config) -> str:
     """Of all that changes a label."""
-    digest = hashlib.sha256(config.model_dump_json(include={"grid", "sensors", "vehicle"}).encode())
-    digest.update(bytes(config.model.augment))
+    used: Any = {"grid": True, "sensors": True, "vehicle": True, "model": {"augment", "backward_cameras"}}
+    digest = hashlib.sha256(config.model_dump_json(include=used).encode())
     for name in (config.model.weights, *config.model.ensemble):
         file = Path(name).expanduser()
         digest.update(file.read_bytes() if file.is_file() else name.encode())

@@ -1,10 +1,8 @@
 """One frame's labels from the sweeps around it. A ray's end is occupied, its path free, the rest unknown."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from fbocc_core.classes import CLASS_COUNT, FREE, STATE_FREE, STATE_OCCUPIED, UNLABELLED
+from fbocc_core.classes import CLASS_COUNT, FREE, STATE_FREE, STATE_OCCUPIED, UNLABELLED, Label
 from fbocc_core.frame import Box
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative, transform
@@ -13,42 +11,32 @@ from fbocc_core.labels.tally import Tally
 from fbocc_core.labels.windows import Window
 from fbocc_core.mapping.kernel import kernel
 
-_STILL = 0.2  # metres; a box that moved less is the annotation's jitter, and stays where it was scanned
 _AGREEMENT, _LEAST_VOTES = 2 / 3, 2  # of the scans in which a model gave the voxel a class
+_LEAF_SCANS = (
+    3  # leaves are sparse and they sway, so fewer scans of another time say little about a voxel now
+)
+_RECENT_NS = 1_000_000_000
 _SHADOW = 5.0  # metres behind a moving thing's returns, where the rest of it may be
 
 
 def gather(window: Window, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """Semantics, and the mask of observed voxels."""
-    present, tally, standing = window.present, Tally(grid), _standing_tracks(window)
+    present, tally, standing = window.present, Tally(grid), window.standing_tracks()
     _cast(present, np.eye(4), tally)
     hits = [tally.hit(np.eye(4)[None], np.zeros(len(present.points), np.int16), present.points, exact=True)]
-    doubt = _maybe_moving(present, standing, grid) & (tally.search == 0)
+    doubt = _maybe_moving(window, standing, grid) & (tally.search == 0)
     for sweep in window.others:
         now_from_then = relative(present.world_from_ego, sweep.world_from_ego)
         _cast(sweep, now_from_then, tally)
         hits.append(tally.hit(*_carriage(sweep, present, now_from_then, standing), sweep.points, exact=False))
     states = tally.verdicts()
-    occupied = states == STATE_OCCUPIED
-    semantics = _elect(occupied, hits, [sweep.classes for sweep in (present, *window.others)])
-    return semantics, occupied | ((states == STATE_FREE) & ~doubt)
+    semantics = _elect(states == STATE_OCCUPIED, hits, [sweep.classes for sweep in (present, *window.others)])
+    return semantics, (semantics != FREE) | ((states == STATE_FREE) & ~doubt)
 
 
 def _cast(sweep: Sweep, now_from_then: np.ndarray, tally: Tally) -> None:
     for lidar in sweep.lidars:
         tally.cast(now_from_then, lidar.origin, lidar.ends)
-
-
-def _tracks(sweep: Sweep) -> Iterator[tuple[str, np.ndarray]]:
-    return ((box.track, sweep.world_from_ego @ box.ego_from_box[:, 3]) for box in sweep.boxes)
-
-
-def _standing_tracks(window: Window) -> set[str]:
-    places: dict[str, list[np.ndarray]] = {}
-    for sweep in (window.present, *window.others):
-        for track, centre in _tracks(sweep):
-            places.setdefault(track, []).append(centre[:2])
-    return {track for track, way in places.items() if len(way) > 1 and np.ptp(way, axis=0).max() < _STILL}
 
 
 def _carriage(
@@ -69,19 +57,32 @@ def _carriage(
 
 
 def _elect(occupied: np.ndarray, hits: list[np.ndarray], classes: list[np.ndarray]) -> np.ndarray:
-    count, slots = int(occupied.sum()), np.full(occupied.shape, -1, np.int32)
-    slots[occupied] = np.arange(count)
+    """Semantics, from each sweep's voxels and classes. The present sweep is the first."""
+    count, slots = int(occupied.sum()), np.full(occupied.size + 1, -1, np.int32)  # the last is for voxel -1
+    slots[:-1][occupied.reshape(-1)] = np.arange(count)
     votes, voters = np.zeros((count, 2, CLASS_COUNT), np.int32), np.full(count, -1)
+    scans = np.zeros(count + 1, np.int32)
     for voter, (voxels, labels) in enumerate(zip(hits, classes, strict=True)):
-        _vote(voxels, labels, slots.reshape(-1), voter, voters, votes)
+        taken = slots.take(voxels)
+        _vote(taken, labels, voter, voters, votes)
+        scans[taken] += 1 if voter else _LEAF_SCANS
+    winners = _winners(votes)
+    winners[
+        (winners == Label.VEGETATION) & (votes[:, 0, Label.VEGETATION] > 0) & (scans[:-1] < _LEAF_SCANS)
+    ] = FREE
     semantics = np.full(occupied.shape, FREE, np.uint8)
-    semantics[occupied] = _winners(votes)
+    semantics[occupied] = winners
     return semantics
 
 
-def _maybe_moving(present: Sweep, standing: set[str], grid: Grid) -> np.ndarray:
+def _maybe_moving(window: Window, standing: set[str], grid: Grid) -> np.ndarray:
     """Where the unseen parts of moving things may be. Rays of another time prove nothing there."""
-    doubt = np.zeros(grid.shape, bool)
+    present = window.present
+    doubt = np.full(grid.shape, not present.lidars)  # with no scan of the present, they may be anywhere
+    for sweep in window.others:  # those that are hidden just now
+        if abs(sweep.stamp_ns - present.stamp_ns) <= _RECENT_NS:
+            now_from_then = relative(present.world_from_ego, sweep.world_from_ego)
+            doubt.reshape(-1)[grid.locate(transform(now_from_then, sweep.points[sweep.moving]))[0]] = True
     for box in present.boxes:
         if box.track not in standing:
             doubt.reshape(-1)[grid.locate(_filling(box, grid.voxel_size / 2))[0]] = True
@@ -99,18 +100,10 @@ def _filling(box: Box, spacing: float) -> np.ndarray:
 
 
 @kernel
-def _vote(
-    voxels: np.ndarray,
-    classes: np.ndarray,
-    slots: np.ndarray,
-    voter: int,
-    voters: np.ndarray,
-    votes: np.ndarray,
-) -> None:
+def _vote(slots: np.ndarray, classes: np.ndarray, voter: int, voters: np.ndarray, votes: np.ndarray) -> None:
     """Every labelled return votes. A model has one vote for a voxel in each scan."""
-    for i in range(len(voxels)):
-        if voxels[i] >= 0 and classes[i] != UNLABELLED and slots[voxels[i]] >= 0:
-            slot = slots[voxels[i]]
+    for i, slot in enumerate(slots):
+        if slot >= 0 and classes[i] != UNLABELLED:
             if classes[i] < GUESSED:
                 votes[slot, 0, classes[i]] += 1
             elif voters[slot] != voter:

@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 
 
 class Labeller:
-    def __init__(self, source: Source, config: Config, folder: LabelFolder) -> None:
+    def __init__(self, source: Source, config: Config, folder: LabelFolder, cores: int = 0) -> None:
         self._source, self._config, self._folder = source, config, folder
-        self._cores = numba.config.NUMBA_NUM_THREADS  # those that this process may use
+        self._cores = cores or numba.config.NUMBA_NUM_THREADS  # those that this process may use
         self.missing = {
             sequence: {name for name in source.frame_names(sequence) if not folder.has(sequence, name)}
             for sequence in source.sequences
@@ -89,7 +89,7 @@ class Labeller:
         present, grid = window.present, self._config.grid.build()
         semantics, observed = gather(window, grid)
         teachers = present.teachers.union(*(sweep.teachers for sweep in window.others))
-        self.teachers |= teachers
+        self.teachers.update(teachers)
         provenance = self._folder.provenance | {"labels": ", ".join(sorted(teachers)) or "no classes"}
         # With no cameras the mask hides nothing, so that such a recording can still be scored.
         in_sight = visible(semantics != FREE, grid, present.cameras) if present.cameras else True

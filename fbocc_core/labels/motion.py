@@ -34,7 +34,10 @@ def find_moving(window: Window) -> Sweep:
     suspect_share = np.bincount(things, against > witnesses)[things] / np.bincount(things)[things]
     rows = rows[(suspect_share > _SUSPECT_SHARE) | (against > 2 * witnesses + 2)]
 
-    footprints, low = np.zeros((SIDE, SIDE), np.uint8), rows[relief.heights[rows] < _LOW]
+    standing = window.standing_tracks()
+    travelling = np.array([*(box.track not in standing for box in sweep.boxes), False])[sweep.owners]
+    travelling[rows] = True
+    footprints, low = np.zeros((SIDE, SIDE), np.uint8), travelling & (relief.heights < _LOW)
     footprints[cells[0, low], cells[1, low]] = 1
     moving = in_doubt & ~relief.raised & (cv2.dilate(footprints, np.ones((3, 3)))[cells[0], cells[1]] > 0)
     moving[rows] = True

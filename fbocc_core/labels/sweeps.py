@@ -1,11 +1,11 @@
 """What labelling keeps of a frame: its thinned returns with their classes, and no pictures."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fbocc_core.classes import FREE, GROUND_CLASSES, MOVABLE_CLASSES, UNLABELLED
+from fbocc_core.classes import FREE, GROUND_CLASSES, MOVABLE_CLASSES, UNLABELLED, Label
 from fbocc_core.config import Config
 from fbocc_core.frame import Box, Frame
 from fbocc_core.geometry.grid import Grid
@@ -27,7 +27,7 @@ _CELLS = 3  # along a voxel's edge. One return is kept in each, so thinning empt
 _SLOTS = 131_071
 _BOX_MARGIN = 0.15  # metres; boxes are drawn tight, and a thing moves while it is scanned
 _TYRE_HEIGHT = 0.08  # metres at the foot of a box in which a return is taken for the ground
-_NEVER_IN_A_BOX = np.isin(np.arange(256), (*GROUND_CLASSES, 15, 16))
+_NEVER_IN_A_BOX = np.isin(np.arange(256), (*GROUND_CLASSES, Label.MANMADE, Label.VEGETATION))
 
 
 class Rays(NamedTuple):
@@ -112,7 +112,7 @@ def _views(scans: tuple[Scan, ...]) -> tuple[View, ...]:
 
 def _guesses(frame: Frame, points: np.ndarray, config: Config, predictor: Predictor) -> np.ndarray:
     """With no history, so that each scan is a vote of its own, whichever frame a run starts from."""
-    result = Pipeline(config, predictor).step(replace(frame, boxes=None))
+    result = Pipeline(config, predictor).step(frame)
     places = transform(relative(result.world_from_ego, frame.world_from_ego), points)
     voxels, inside = result.voxels.grid.locate(places)
     found, classes = result.voxels.semantics.reshape(-1)[voxels], np.full(len(points), UNLABELLED, np.uint8)

@@ -12,11 +12,20 @@ SPAN_NS = 5_050_000_000  # on either side of the present: 5 s, and some jitter
 _LEAST_STEP = 0.5  # metres between two gathered sweeps
 _STEPS = 32  # along the way travelled in a window, at most
 _PATIENCE_NS = 400_000_000  # a vehicle at rest gathers a sweep this often, to see what moves
+_STILL = 0.2  # metres; a box that moves less is the annotation's jitter
 
 
 class Window(NamedTuple):
     present: Sweep
     others: tuple[Sweep, ...]  # thinned
+
+    def standing_tracks(self) -> set[str]:
+        """The boxes that stay in one place."""
+        ways: dict[str, list[np.ndarray]] = {}
+        for sweep in (self.present, *self.others):
+            for box in sweep.boxes:
+                ways.setdefault(box.track, []).append(sweep.world_from_ego[:2] @ box.ego_from_box[:, 3])
+        return {track for track, way in ways.items() if len(way) > 1 and np.ptp(way, axis=0).max() < _STILL}
 
 
 def windows(sweeps: Iterable[Sweep]) -> Iterator[Window]:

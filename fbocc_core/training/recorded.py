@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,11 +16,14 @@ from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.resample import resample
 from fbocc_core.labels.files import Labels, label_path, read_labels
 from fbocc_core.mapping.prepare import prepare
-from fbocc_core.mapping.voxelise import vote
+from fbocc_core.mapping.voxelise import paint, vote
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.result import Scan
 from fbocc_core.sources.base import Source
 from fbocc_core.training.clips import CLIP_FRAMES, Example
+from fbocc_core.training.stretches import HeldOut, hold_out, labelled_places
+
+_REMEMBERED_FRAMES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,27 +32,35 @@ class StoredTruth:
     semantics: np.ndarray
     observed: np.ndarray
     scans: tuple[Scan, ...]  # labelled from the grid
+    # The returns in occupied voxels of no known class.
+    unclassed: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
 
     @classmethod
     def of(cls, labels: Labels, scans: tuple[Scan, ...], cameras_only: bool) -> "StoredTruth":
         masks = (labels.mask_lidar, labels.mask_camera)[:: -1 if cameras_only else 1]
         observed = next((mask for mask in masks if mask is not None), np.ones(labels.grid.shape, bool))
-        solid, labelled = (
-            np.where(observed & (labels.semantics != FREE), labels.semantics, UNLABELLED).ravel(),
-            [],
-        )
+        known = np.where(observed, labels.semantics, FREE).ravel()
+        labelled, unclassed = [], [np.zeros((0, 3), np.float32)]
         for scan in scans:
             voxels, inside = labels.grid.locate(scan.points)
-            point_labels = np.full(len(inside), UNLABELLED, np.uint8)
-            point_labels[inside] = solid[voxels]
-            labelled.append(replace(scan, labels=point_labels))
-        return cls(labels.grid, labels.semantics, observed, tuple(labelled))
+            found = np.full(len(inside), FREE, np.uint8)
+            found[inside] = known[voxels]
+            labelled.append(replace(scan, labels=np.where(found == FREE, np.uint8(UNLABELLED), found)))
+            unclassed.append(scan.points[found == UNLABELLED])
+        return cls(labels.grid, labels.semantics, observed, tuple(labelled), np.concatenate(unclassed))
 
     def voxelise(self, grid: Grid, ego_from_grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         semantics = resample(self.semantics, self.grid, grid, ego_from_grid, FREE)
         # Resampling moves labels by up to half a voxel. The returns put their own back.
-        voted = vote(semantics, grid, np.linalg.inv(ego_from_grid), self.scans)
-        return semantics, voted | resample(self.observed, self.grid, grid, ego_from_grid, False)
+        grid_from_ego, observed = (
+            np.linalg.inv(ego_from_grid),
+            resample(self.observed, self.grid, grid, ego_from_grid, False),
+        )
+        paint(
+            semantics, grid, grid_from_ego, self.unclassed, np.full(len(self.unclassed), UNLABELLED, np.uint8)
+        )
+        paint(observed, grid, grid_from_ego, self.unclassed, np.ones(len(self.unclassed), bool))
+        return semantics, observed | vote(semantics, grid, grid_from_ego, self.scans)
 
 
 class RecordedClips:
@@ -57,39 +68,56 @@ class RecordedClips:
     unobserved_weight = 0.0
 
     def __init__(
-        self, source: Source, name: str, folder: Path, config: Config, architecture: Architecture
+        self,
+        source: Source,
+        name: str,
+        folder: Path,
+        config: Config,
+        architecture: Architecture,
+        skip_unlabelled: bool = False,
+        holding_out: bool = False,
     ) -> None:
         """Reads every label file once, so that a bad one is found now and not hours into the run."""
         self.origin = f"trained on {name}"
         self._source, self._config, self._architecture = source, config, architecture
         self._folder = folder / "gts" if (folder / "gts").is_dir() else folder
-        self._frames = [
-            (sequence, index, name)
-            for sequence in source.sequences
-            for index, name in enumerate(source.frame_names(sequence))
-        ]
-        if not self._frames:
+        labelled = labelled_places(source, self._folder, skip_unlabelled)
+        if not labelled:
             raise InputError(f"{name} has no frames to train on.")
-        paths = [label_path(self._folder, sequence, name) for sequence, _, name in self._frames]
-        if missing := [path for path in paths if not path.is_file()]:
-            raise InputError(
-                f"{len(missing)} of {len(paths)} frames have no labels, the first being {missing[0]}. "
-                "Give --labels the folder that holds <sequence>/<frame>/labels.npz, and --split if it covers one."
-            )
+        self.places, self.held_out = (
+            hold_out(labelled, source) if holding_out else (labelled, HeldOut([], True))
+        )
+        paths = [label_path(self._folder, at.sequence, at.name) for at in self.places + self.held_out.places]
         with ThreadPoolExecutor() as pool:
-            counts = np.array(list(pool.map(self._count_classes, paths)))
-        for sequence in source.sequences:
-            for frame in islice(source.frames(sequence), 1):
-                self._labels(frame)
+            counts = np.array(list(pool.map(self._count_classes, paths)))[: len(self.places)]
+        for place in labelled:
+            if place.number == place.stretch.start:
+                self._labels(next(source.frames(place.sequence, place.number)))
         self.class_counts = counts.sum(axis=0)
         self._chances = repeat_factors(counts > 0) / repeat_factors(counts > 0).sum()
 
     def draw(self, rng: np.random.Generator) -> Iterator[list[Example]]:
+        # A short recording is drawn from over and over, and decoding it again would be much of the work.
+        remembered: dict[tuple[str, int], Example] = {}
         while True:
-            sequence, index, _ = self._frames[rng.choice(len(self._frames), p=self._chances)]
-            start = index - int(rng.integers(CLIP_FRAMES))
-            frames = islice(self._source.frames(sequence, max(start, 0)), CLIP_FRAMES + min(start, 0))
-            yield [self._example(frame) for frame in frames]
+            place = self.places[rng.choice(len(self.places), p=self._chances)]
+            start = place.number - int(rng.integers(CLIP_FRAMES))
+            numbers = range(max(start, place.stretch.start), min(start + CLIP_FRAMES, place.stretch.stop))
+            keys = [(place.sequence, number) for number in numbers]
+            if all(key in remembered for key in keys):
+                yield [remembered[key] for key in keys]
+                continue
+            clip = [self._example(frame) for frame in self._frames(place.sequence, numbers)]
+            if len(self.places) <= _REMEMBERED_FRAMES:
+                remembered.update(zip(keys, clip, strict=True))
+            yield clip
+
+    def held_out_frames(self) -> Iterator[tuple[Frame, Labels]]:
+        for sequence, numbers in dict.fromkeys((at.sequence, at.stretch) for at in self.held_out.places):
+            yield from ((frame, self._labels(frame)) for frame in self._frames(sequence, numbers))
+
+    def _frames(self, sequence: str, numbers: range) -> Iterator[Frame]:
+        return islice(self._source.frames(sequence, numbers.start), len(numbers))
 
     def _example(self, frame: Frame) -> Example:
         truth = StoredTruth.of(
@@ -102,7 +130,8 @@ class RecordedClips:
         labels = read_labels(path)
         if labels.stamp_ns not in (None, frame.stamp_ns):
             raise InputError(
-                f"{path} is stamped {labels.stamp_ns} and its frame {frame.stamp_ns}: these are another recording's labels."
+                f"{path} is stamped {labels.stamp_ns} and its frame {frame.stamp_ns}: "
+                "these are another recording's labels."
             )
         return labels
 
@@ -111,8 +140,9 @@ class RecordedClips:
         size, floor = labels.grid.voxel_size, labels.grid.origin[2]
         if not np.allclose((size, floor), (grid.voxel_size, grid.origin[2])):
             raise InputError(
-                f"{path} has {size:g} m voxels from a height of {floor:g} m, and the config {grid.voxel_size:g} m "
-                f"from {grid.origin[2]:g} m. Set grid.voxel_size and grid.floor to match."
+                f"{path} has {size:g} m voxels from a height of {floor:g} m, and the config "
+                f"{grid.voxel_size:g} m from {grid.origin[2]:g} m. "
+                "Set grid.voxel_size and grid.floor to match."
             )
         return np.bincount(labels.semantics[labels.semantics < FREE], minlength=CLASS_COUNT)
 

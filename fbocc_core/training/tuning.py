@@ -1,0 +1,98 @@
+"""Fine-tuning on a recording: its recipe, and the report and the card that end it."""
+
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from fbocc_core.config import Config
+from fbocc_core.frame import Frame
+from fbocc_core.labels.archive import write_whole
+from fbocc_core.labels.files import Labels
+from fbocc_core.models.interface import Predictor
+from fbocc_core.models.loading import load_predictor
+from fbocc_core.models.weights import load_weights, serialise
+from fbocc_core.training.validation import Score, Trial, try_out
+
+REPORT = "report.json"
+RECIPE = {
+    "steps": 1000,
+    "batch_size": 2,
+    "crop": 0,  # every picture is encoded in any case, so all that it shows may as well teach
+    "learning_rate": 2e-3,
+    "warmup_steps": 50,
+    "lidar_dropout": 0.7,  # with a lidar at hand, a network has no need to learn from its cameras
+    "camera_dropout": 0.1,
+    "history_from": 0.5,
+    "iou_from": 0.0,
+    "paste_share": 0.0,  # pasted objects are in no picture
+}
+_COLUMNS = {
+    "occupied_iou": "Occupied IoU",
+    "miou": "mIoU",
+    "cells_missed": "Cells missed",
+    "obstacles_missed": "Obstacles missed",
+    "ground_found": "Ground found",
+}
+
+
+def with_recipe(config: Config) -> Config:
+    """The recipe's value for each setting that the user has not set."""
+    unset = {key: value for key, value in RECIPE.items() if key not in config.training.model_fields_set}
+    return config.model_copy(update={"training": config.training.model_copy(update=unset)})
+
+
+def predictor_of(weights: str, config: Config) -> Predictor:
+    """Those weights alone, as the node would run them."""
+    model = config.model.model_copy(update={"weights": weights, "ensemble": (), "augment": False})
+    predictor = load_predictor(config.model_copy(update={"model": model}))
+    assert predictor is not None
+    return predictor
+
+
+def validate(
+    before: Predictor, weights: Path, frames: Iterable[tuple[Frame, Labels]], apart: bool, config: Config
+) -> Trial:
+    """Record in the weights which sensor sets pass on these frames, and write the report beside them."""
+    trial = try_out(before, predictor_of(str(weights), config), frames, apart, config)
+    network, card = load_weights(str(weights))
+    write_whole(weights, serialise(network, card.model_copy(update={"validated_for": trial.passed})))
+    write_whole(weights.with_name(REPORT), json.dumps(_report(trial), indent=2).encode() + b"\n")
+    return trial
+
+
+def report_table(trial: Trial) -> Table:
+    title = f"On {trial.frames} held-out frames ({trial.seconds:.0f} s, {trial.metres:.0f} m), in percent"
+    table = Table("Sensors", "", *_COLUMNS.values(), title=title, title_justify="left", box=box.SIMPLE)
+    for sensors, scores in trial.scores.items():
+        for name, when, score in zip((sensors, ""), ("before", "after"), scores, strict=True):
+            table.add_row(name, when, *("-" if v is None else f"{v:.1f}" for v in _figures(score).values()))
+    return table
+
+
+def verdicts(trial: Trial) -> list[str]:
+    faults = {sensors: "; ".join(trial.faults(sensors)) for sensors in trial.scores}
+    return [
+        f"{sensors}: not passed: {why}." if why else f"{sensors}: passed." for sensors, why in faults.items()
+    ]
+
+
+def _figures(score: Score) -> dict[str, float | None]:
+    shares = (score.cells_missed, score.obstacles_missed, score.ground_found)
+    values = (score.voxels.occupied_iou, score.voxels.miou, *(share.percent for share in shares))
+    return {key: None if math.isnan(v) else round(v, 2) for key, v in zip(_COLUMNS, values, strict=True)}
+
+
+def _report(trial: Trial) -> dict[str, Any]:
+    return {
+        "held_out": {"frames": trial.frames, "seconds": trial.seconds, "metres": trial.metres},
+        "validated_for": trial.passed,
+        "sensors": {
+            sensors: {"before": _figures(before), "after": _figures(after), "faults": trial.faults(sensors)}
+            for sensors, (before, after) in trial.scores.items()
+        },
+    }
