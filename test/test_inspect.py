@@ -215,6 +215,12 @@ def test_a_small_robot_in_a_corridor_is_not_given_the_walls_or_a_cars_size():
     )
 
 
+def test_ghost_returns_beside_a_car_do_not_widen_it():
+    road = np.mgrid[-20:20:0.2, -20:20:0.2, 0:0.1].reshape(3, -1).T
+    scan = np.vstack([road, [(-0.5, y, 1.2) for y in (1.1, 1.3, 1.5)]])
+    assert find_body([scan] * 6, np.array([[0, 0, 1.8]]), np.empty((0, 3))).settings["width"] == 2.0
+
+
 @given(
     st.tuples(*[st.sampled_from([0, np.pi / 2, -np.pi / 2]) | st.floats(-3, 3)] * 3),
     st.integers(0, 2 * 10**18),

@@ -45,7 +45,9 @@ class Checker:
             name: Finding("unsure", "it is not checked yet" if any(views) else NO_EDGES)
             for name, views in self._views.items()
         }
-        return waiting | judge(self._estimates)
+        # A camera is judged beside the others, so none is until all have had their turn.
+        ready = all(name in self._estimates for name, views in self._views.items() if any(views))
+        return waiting | judge(self._estimates if ready else {})
 
     def conclude(self) -> dict[str, Finding]:
         for camera in self.cameras:

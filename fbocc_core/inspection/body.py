@@ -16,6 +16,9 @@ _STAYS = 0.6  # of the scans
 _JOINS = (2.5, 0.6)  # metres along and across, between parts of one body: roof and bonnet, say
 _WALL = 3.0  # metres ahead and behind: what runs alongside that far is no part of the body
 _MARGIN = 0.15
+_SLOPE = 0.07  # by which the ground may rise around the vehicle
+_FIELD_OF_VIEW = 3.0  # steradians that a scan's returns share
+_SPECK, _FRINGE = 0.005, 0.8  # the area and the distance, less the padding, that `prepare` clears of specks
 _CAR_LIDAR = 1.4  # metres; a lower lidar is not on a car's roof
 
 
@@ -27,12 +30,20 @@ class Body(NamedTuple):
 
 def find_body(scans: Sequence[np.ndarray], lidars: np.ndarray, cameras: np.ndarray) -> Body:
     """From points taken at different places, and the sensors' positions (n, 3), all in the ego frame."""
-    counts = np.zeros(_SPACE.voxel_count, np.int32)
+    counts, areas = np.zeros(_SPACE.voxel_count, np.int32), np.zeros(_SPACE.voxel_count)
     for points in scans:
-        counts[_SPACE.locate(points)[0]] += 1  # once for each voxel, however many points it has
+        raised = points[points[:, 2] > _SLOPE * np.hypot(points[:, 0], points[:, 1])]
+        voxels, inside = _SPACE.locate(raised)
+        counts[voxels] += 1  # once for each voxel, however many points it has
+        squares = np.square(raised[inside] - lidars.mean(axis=0)).sum(axis=1)
+        np.add.at(areas, voxels, squares * _FIELD_OF_VIEW / len(points) / len(scans))
     staying = counts.reshape(_SPACE.shape) >= _STAYS * len(scans)
     sensors = np.vstack([lidars, cameras])
-    own = _SPACE.centres(np.flatnonzero(_attached(staying & ~_walls(counts, len(scans), lidars), sensors)))
+    attached = _attached(staying & ~_walls(counts, len(scans), lidars), sensors)
+    own = _SPACE.centres(np.flatnonzero(attached))
+    # Specks beside the body, such as a lidar's ghost returns, are dropped anyway. They need not widen it.
+    specks = ndimage.uniform_filter(areas.reshape(_SPACE.shape) * attached, 7)[attached] * 7**3 < _SPECK
+    own[specks, :2] -= np.clip(own[specks, :2], -_FRINGE, (0, _FRINGE))  # not those ahead
     parts, pad = np.vstack([own, sensors, np.zeros(3)]), _SPACE.voxel_size / 2 + _MARGIN
     seen = {
         "front": parts[:, 0].max() + pad,

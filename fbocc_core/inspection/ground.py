@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _REACH = (1.5, 15.0)  # metres from the lidar: past its own roof, and short of where roads bend
+_COLUMN = 0.25
 _THICKNESS = 0.06
 _STEEPEST = 0.75  # the cosine of the most that a lidar may be tilted
 _LEAST_POINTS = 40
@@ -37,9 +38,11 @@ def _plane(origin: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> 
     """The plane below the lidar with the most returns on it and the fewest under it."""
     distance = np.linalg.norm(points - origin, axis=1)
     near = points[(distance > _REACH[0]) & (distance < _REACH[1])].astype(np.float64)
+    # The lowest return of each column, so that walls and decks, however densely hit, count by their area.
+    near = near[np.argsort(near[:, 2])]
+    near = near[np.unique(np.floor(near[:, :2] / _COLUMN) @ (1e6, 1), return_index=True)[1]]
     if len(near) < _LEAST_POINTS:
         return None
-    near = near[rng.choice(len(near), min(len(near), 2000), replace=False)]
     lower = near[near[:, 2] <= np.quantile(near[:, 2], 0.7)]
     a, b, c = lower[rng.integers(len(lower), size=(3, _TRIALS))]
     normals = np.cross(b - a, c - a)
@@ -48,7 +51,7 @@ def _plane(origin: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> 
     heights = near @ normals.T - levels
     votes = (np.abs(heights) < _THICKNESS).sum(axis=0) - 2 * (heights < -3 * _THICKNESS).sum(axis=0)
     votes[(normals[:, 2] < _STEEPEST) | (normals @ origin - levels < 2 * _THICKNESS)] = 0
-    if votes.max() < max(_LEAST_POINTS, len(near) / 20):
+    if votes.max() < max(_LEAST_POINTS, len(near) / 10):
         return None
     on_it = near[np.abs(heights[:, votes.argmax()]) < _THICKNESS]
     normal = np.linalg.eigh(np.cov(on_it.T))[1][:, 0]

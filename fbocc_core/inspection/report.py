@@ -54,7 +54,7 @@ class Report:
 
 
 def rate_of(stamps: Sequence[int]) -> float | None:
-    periods = np.diff(np.unique(np.array(stamps, np.int64)))
+    periods = np.diff(np.unique(np.array(stamps, np.int64))).astype(np.float64)
     # The mean suits messages that come in bursts. A pause or a jump of the clock is no part of it.
     usual = periods[periods <= max(SECOND, 5 * float(np.median(periods)))] if len(periods) else periods
     return SECOND / float(usual.mean()) if len(usual) else None
