@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class Labeller:
     def __init__(self, source: Source, config: Config, folder: LabelFolder, cores: int = 0) -> None:
         self._source, self._config, self._folder = source, config, folder
-        self._cores = cores or numba.config.NUMBA_NUM_THREADS  # those that this process may use
+        self._cores = cores or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         self.missing = {
             sequence: {name for name in source.frame_names(sequence) if not folder.has(sequence, name)}
             for sequence in source.sequences

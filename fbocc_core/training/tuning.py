@@ -26,8 +26,6 @@ RECIPE = {
     "learning_rate": 2e-3,
     "warmup_steps": 50,
     "lidar_dropout": 0.7,  # with a lidar at hand, a network has no need to learn from its cameras
-    "camera_dropout": 0.1,
-    "history_from": 0.5,
     "iou_from": 0.0,
     "paste_share": 0.0,  # pasted objects are in no picture
 }
