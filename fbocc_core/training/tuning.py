@@ -23,9 +23,11 @@ RECIPE = {
     "steps": 1000,
     "batch_size": 2,
     "crop": 0,  # every picture is encoded in any case, so all that it shows may as well teach
-    "learning_rate": 2e-3,
+    "learning_rate": 1e-3,
+    "backbone_rate": 0.0,  # it would learn a short recording's pictures by heart
     "warmup_steps": 50,
-    "lidar_dropout": 0.7,  # with a lidar at hand, a network has no need to learn from its cameras
+    "lidar_dropout": 0.85,  # with a lidar at hand, a network has no need to learn from its cameras
+    "history_from": 0.8,
     "iou_from": 0.0,
     "paste_share": 0.0,  # pasted objects are in no picture
 }
