@@ -1,7 +1,10 @@
 # ruff: noqa: F811
 """Exported files against torch, over sequences with history."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,10 +29,12 @@ from fbocc_core.pipeline import Pipeline
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 
 
-def exported(fbocc, folder, weights, reach):
+def exported(folder, weights, reach):
     (folder / "grid.yaml").write_text(f"grid: {{range: {reach}}}")
     path = folder / "my net.onnx"
-    assert fbocc("export", "--weights", weights, "--config", folder / "grid.yaml", "--out", path).status == 0
+    options = ["--weights", weights, "--config", folder / "grid.yaml", "--out", path]
+    # In this process pytest's log capture would switch torch's tracing on, which is slow.
+    subprocess.run([Path(sys.executable).with_name("fbocc"), "export", *options], check=True)
     model = onnx.load(path)
     assert not model.functions and {node.domain for node in model.graph.node} == {""}
     assert all(a.s == b"none" for node in model.graph.node for a in node.attribute if a.name == "reduction")
@@ -63,7 +68,7 @@ def with_dropouts():
 
 
 def test_compact_agrees_with_torch_and_refuses_what_it_was_not_made_for(fbocc, tmp_path):
-    path = exported(fbocc, tmp_path, "bundled", 12.8)
+    path = exported(tmp_path, "bundled", 12.8)
     assert b"site-packages" not in path.read_bytes() and b"fbocc_core" not in path.read_bytes()
     assert_they_agree("bundled", path, 12.8, with_dropouts())
     for reach, settings, cure in (
@@ -77,7 +82,7 @@ def test_compact_agrees_with_torch_and_refuses_what_it_was_not_made_for(fbocc, t
 
 
 @pytest.mark.slow
-def test_full_agrees_with_torch(fbocc, tmp_path):
+def test_full_agrees_with_torch(tmp_path):
     torch.manual_seed(0)
     network = Network(PRESETS["full"])
     for parameter in (network.history.expand.weight, network.cameras.backward_projection.sampling.weight):
@@ -87,14 +92,14 @@ def test_full_agrees_with_torch(fbocc, tmp_path):
     weights.write_bytes(
         serialise(network, Card(architecture=PRESETS["full"], origin="random", licence="none"))
     )
-    assert_they_agree(weights, exported(fbocc, tmp_path, weights, 12.8), 12.8, with_dropouts())
+    assert_they_agree(weights, exported(tmp_path, weights, 12.8), 12.8, with_dropouts())
 
 
 @pytest.mark.slow
-def test_r50_agrees_with_torch(fbocc, tmp_path, shared, r50_file):
+def test_r50_agrees_with_torch(tmp_path, shared, r50_file):
     first, second, third = (frame.showing("cameras") for frame in key_frames(shared, 3))
     sequence = [first, second, replace(third, cameras=third.cameras[:2])]
-    assert_they_agree(r50_file, exported(fbocc, tmp_path, r50_file, 40), 40, sequence)
+    assert_they_agree(r50_file, exported(tmp_path, r50_file, 40), 40, sequence)
 
 
 @pytest.mark.parametrize("content", [b"", b"not a model", "foreign"])

@@ -29,7 +29,7 @@ def recorded_predictions(
                 f"{one} and {other} have the same stamp, so a bag's messages cannot be matched to them. "
                 "Give one sequence's folder as TRUTH."
             )
-    times, found = np.array([stamps[key] for key in keys]), set()
+    times, found = np.array([stamps[key] for key in keys]), set[Key]()
     for tolerance in (TOLERANCE_NS, CAMERA_TOLERANCE_NS):
         for stamp_ns, labels in () if found else _messages(path, topic):
             index = int(np.searchsorted(times, stamp_ns - tolerance))

@@ -48,6 +48,6 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """Loading a large network leaves holes in the heap, most of them too small for a frame to use."""
+    """A large network leaves hundreds of megabytes of holes in the heap."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -18,9 +18,10 @@ from fbocc_core.models.winograd import WinogradConv
 
 _SLAB = 8  # rows of voxels: one cell of the coarsest level
 _FACTORS = (2, 4, 8)  # by which the head enlarges each level
-# Where Winograd's algorithm is worth its larger weights. It is in float32, so halves gain from it less often.
-_LARGEST = ("pyramid.outputs.0", "pyramid.outputs.1", "head.levels.0", "head.levels.1")
-_WINOGRAD = {False: (*_LARGEST, "depth_net.blocks"), True: (*_LARGEST, "encoder.levels.0")}
+# Winograd's weights are several times larger, and only a history in half precision leaves room for many.
+_LARGEST = ("pyramid.outputs.0", "head.levels.0")
+_WINOGRAD_IN_FLOAT32 = (*_LARGEST, "encoder.levels.0")
+_WINOGRAD_IN_HALVES = (*_LARGEST, "pyramid.outputs.1", "head.levels.1", "depth_net.blocks")
 
 
 def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
@@ -32,6 +33,9 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
         network.pyramid = SlabPyramid(cast(Pyramid, network.pyramid))
         network.head = SlabHead(cast(Head, network.head))
         return_freed_memory()
+        if dtype == torch.float32:  # the heap's holes would take the process past 2 GB
+            for stage in (network.pyramid, network.head):
+                stage.register_forward_pre_hook(lambda *_: return_freed_memory())
         return network
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
@@ -42,7 +46,8 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
 
 def _fuse(module: nn.Module, name: str, dtype: torch.dtype) -> nn.Module:
     if isinstance(module, ConvNorm):
-        if name.startswith(_WINOGRAD[dtype == torch.float32]) and WinogradConv.can_replace(module.conv):
+        chosen = _WINOGRAD_IN_FLOAT32 if dtype == torch.float32 else _WINOGRAD_IN_HALVES
+        if name.startswith(chosen) and WinogradConv.can_replace(module.conv):
             return WinogradConv(module.conv, module.relu)
         return PackedConv.like(module.conv.to(dtype), module.relu)
     if isinstance(module, nn.Conv2d | nn.Conv3d):

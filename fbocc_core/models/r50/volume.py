@@ -71,7 +71,7 @@ class Head(nn.Module):
 
     def voxels(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         """Rows of mixing weights and of features, with each cell's eight voxels together."""
-        voxels = rows(self.split(cells)).view(1, -1, 16, VOXELS[2], 128).movedim(-1, 1)
+        voxels = rows(self.split(cells)).reshape(1, -1, 16, VOXELS[2], 128).movedim(-1, 1)
         return rows(self.weigh(voxels)).t().float().contiguous().softmax(0).t(), rows(self.narrow(voxels))
 
 
