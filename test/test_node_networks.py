@@ -32,9 +32,10 @@ def test_the_node_gives_the_offline_grids(bench, shared, request, weights):
     outgoing = [player.messages(frame) for frame in frames]
     bench.listen("voxels")
     bench.start(sensors=rig_of(frames[0]), **settings)
-    results = list(map(Pipeline.from_config(Config.model_validate(settings)).step, frames))
     sensors = [publisher for publisher, _ in outgoing[0] if publisher.topic_name.startswith(bench.namespace)]
     bench.wait(lambda: all(publisher.get_subscription_count() for publisher in sensors))
+    # Only now, so that the node too has time to find the publishers: each message is sent once.
+    results = list(map(Pipeline.from_config(Config.model_validate(settings)).step, frames))
     for expected, messages in zip(results, outgoing, strict=True):
         for publisher, data in messages:
             publisher.publish(data)

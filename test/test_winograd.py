@@ -23,6 +23,6 @@ def test_a_fast_convolution_equals_the_plain_one(kind, batch, sizes, relu, added
     layer, x = conv(len(sizes), 8, 4), torch.randn(batch, *sizes, 8).movedim(-1, 1)
     plus = torch.randn(batch, *sizes, 4).movedim(-1, 1) if added else None
     expected = layer(x) + (plus if added else 0)
-    torch.testing.assert_close(
-        kind(layer, relu)(x, plus), expected.relu() if relu else expected, atol=1e-4, rtol=0
-    )
+    fast = kind(layer, relu)
+    fast(x[:1])  # so that its weights were first packed for another size
+    torch.testing.assert_close(fast(x, plus), expected.relu() if relu else expected, atol=1e-4, rtol=0)

@@ -33,6 +33,7 @@ class PackedConv(nn.Module):
         super().__init__()
         self.geometry, self.groups, self.relu = [list(sizes) for sizes in geometry], groups, relu
         self._weight, self._bias = weight.detach(), None if bias is None else bias.detach()
+        self._packed_for = 0
 
     @classmethod
     def like(cls, conv: nn.Conv2d | nn.Conv3d, relu: bool = False) -> "PackedConv":
@@ -40,9 +41,10 @@ class PackedConv(nn.Module):
         return cls(conv.weight, conv.bias, (conv.padding, conv.stride, conv.dilation), conv.groups, relu)
 
     def forward(self, x: Tensor, plus: Tensor | None = None) -> Tensor:
-        if not self._weight.is_mkldnn:  # the best layout depends on the input's size
+        if x.numel() > self._packed_for:  # the layout depends on the size, and a warm-up's is too small
+            self._packed_for = x.numel()
             self._weight = _OPS._reorder_convolution_weight(
-                self._weight, *self.geometry, self.groups, x.shape
+                self._weight.to_dense(), *self.geometry, self.groups, x.shape
             )
         layer = (self._weight, self._bias, *self.geometry, self.groups)
         if plus is None:
