@@ -207,6 +207,22 @@ def test_a_passing_car_leaves_no_trail():
         )
 
 
+@every_scanner
+@pytest.mark.parametrize("gap", [4.5, 6.0])
+def test_a_car_followed_closely_leaves_no_trail_in_the_blind_zone(scanner, gap):
+    pipeline = Pipeline()
+    for number in range(20):
+        result = pipeline.step(
+            frame_of([floor(), car(gap + 0.8 * number, 0)], number, at(0.8 * number), scanner)
+        )
+    x, _, z = occupied_points(result).T
+    assert blocked(result, (15.1 + gap, 15.5 + gap), (-1, 1))
+    assert not blocked(result, (12, 12.2 + gap), (-3, 3))
+    if scanner is not SPARSE:  # whose beams are too far apart to show that the low voxels are gone
+        assert not blocked(result, (-10, 12), (-3, 3))
+        assert not ((z > 0.3) & (x < 12.2 + gap)).any()
+
+
 def test_what_is_blind_or_hidden_is_remembered_while_parked(pipeline):
     world = [floor(), upright(6, 1.8, 0.4, 0.4), upright(20, 0, 0.4, 1.7)]
     drive(pipeline, world, [at(x) for x in range(7)])

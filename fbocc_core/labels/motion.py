@@ -15,7 +15,7 @@ from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.labels.relief import LAYERS, SIDE
 from fbocc_core.labels.sweeps import GUESSED, Sweep
 from fbocc_core.labels.windows import Window
-from fbocc_core.mapping.sight import UNTESTED, judge
+from fbocc_core.mapping.sight import MISSED, judge
 
 _LINGER_NS = 1_200_000_000  # a moving thing may be its own witness for this long
 _SUSPECT_SHARE = 0.3  # of a thing's returns, above which all of it moves
@@ -53,7 +53,7 @@ def _testimony(points: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarr
     for other in window.others:
         there = transform(relative(other.world_from_ego, window.present.world_from_ego), points)
         held = other.relief.holds(there)
-        against[~held] += judge(there[~held], other.views) != UNTESTED
+        against[~held] += judge(there[~held], other.views) >= MISSED
         if abs(other.stamp_ns - window.present.stamp_ns) > _LINGER_NS:
             witnesses += held
     return against, witnesses

@@ -73,7 +73,7 @@ class CostLayer:
         for scan, found in zip(scans, surveys, strict=True):
             np.maximum(seen, found.seen, out=seen)
             _disc(blind, window, scan.origin, found.blind_radius)
-        return seen, self._obstacles.update(surveys, views, window, limits, seconds), blind
+        return seen, self._obstacles.update(surveys, views, window, limits, vehicle, seconds), blind
 
     def _remember(
         self, seen: np.ndarray, blind: np.ndarray, window: Window, status: Status, seconds: float

@@ -13,10 +13,10 @@ from fbocc_core.config import Config
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import transform
 from fbocc_core.mapping.kernel import apply, kernel
-from fbocc_core.mapping.memory import PointMemory
+from fbocc_core.mapping.memory import PointMemory, displaced, undercut
 from fbocc_core.mapping.rays import cast_rays, merge_rays, place, quarter
 from fbocc_core.mapping.scrolling import scroll
-from fbocc_core.mapping.sight import Sight, View
+from fbocc_core.mapping.sight import Sight, View, judge
 from fbocc_core.result import Measurement, Scan
 
 _TICK_NS = 100_000_000  # free space ages in these steps
@@ -27,6 +27,7 @@ _FRACTION = 14  # bits after the point in the resampler's integer coordinates
 class Evidence:
     def __init__(self, grid: Grid, config: Config) -> None:
         self.grid = grid
+        self.vehicle = config.vehicle  # may be replaced between frames
         self._lifetime = math.ceil(config.mapping.free_memory * 1e9 / _TICK_NS)
         self._sight, self._hits = Sight(), PointMemory()
         self._marks = np.zeros(grid.shape, np.uint8)
@@ -67,7 +68,11 @@ class Evidence:
 
     def _recall(self, hits: np.ndarray, views: tuple[View, ...], pose: np.ndarray, seconds: float) -> None:
         recalled = self._hits.recall(np.linalg.inv(pose))
-        keep = self._hits.review(recalled, views, seconds)
+        verdicts = judge(recalled, views)
+        undercut(recalled, verdicts, self.vehicle.max_step)
+        keep = self._hits.review(verdicts, seconds * bool(views))
+        if views:
+            keep &= ~displaced(recalled, verdicts, self.vehicle)
         _mark(hits, recalled, keep, np.array(self.grid.origin, float), self.grid.voxel_size, self._marks)
         self._hits.renew(keep, hits, pose)
 

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from fbocc_core.config.mapping import VehicleConfig
 from fbocc_core.mapping.kernel import apply, kernel
-from fbocc_core.mapping.sight import MISSED, PIERCED, View, judge
+from fbocc_core.mapping.sight import BENEATH, MISSED, PIERCED
 
 PATIENCE = 0.7  # seconds for which a point may be missed. One that was pierced goes three times as fast
 _LONGEST_LOOK = 0.5  # seconds that one scan can count for
+_CELL, _NEAR_CELLS = 0.2, 64  # the columns in which `undercut` looks, each way from the vehicle
 
 
 class PointMemory:
@@ -19,15 +21,13 @@ class PointMemory:
         """The points, float32 (n, 3), in the ego frame."""
         return _recall(self._rows, ego_from_world)
 
-    def review(
-        self, recalled: np.ndarray, views: tuple[View, ...], seconds: float, pace: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Hold the recalled points against the views, `seconds` after the last. Returns which survive.
+    def review(self, verdicts: np.ndarray, seconds: float, pace: np.ndarray | None = None) -> np.ndarray:
+        """Apply the verdicts on the recalled points, after `seconds` of looking. Returns which survive.
 
         `pace` (n,) scales how fast doubt grows for each.
         """
-        looks = np.full(len(recalled), min(seconds, _LONGEST_LOOK) if views else 0.0)
-        return _doubt(self._rows, judge(recalled, views), looks if pace is None else looks * pace)
+        looks = np.full(len(verdicts), min(seconds, _LONGEST_LOOK))
+        return _doubt(self._rows, verdicts, looks if pace is None else looks * pace)
 
     @property
     def doubted(self) -> np.ndarray:
@@ -37,6 +37,36 @@ class PointMemory:
     def renew(self, keep: np.ndarray, fresh: np.ndarray, world_from_ego: np.ndarray) -> None:
         """Keep some of the recalled points, and add ego-frame ones."""
         self._rows = _renew(self._rows, keep, fresh, world_from_ego)
+
+
+def displaced(points: np.ndarray, verdicts: np.ndarray, vehicle: VehicleConfig) -> np.ndarray:
+    """Which points lie where the vehicle now is, as those of a car that it follows closely soon do.
+
+    A low thing under the beams is never among them: the bumper may be just short of it.
+    """
+    x, y, z = points.T
+    inside = (x < vehicle.front) & (x > -vehicle.rear) & (np.abs(y) < vehicle.width / 2)
+    return inside & (z > vehicle.max_step) & (z < vehicle.height) & (verdicts != BENEATH)
+
+
+@kernel
+def undercut(points: np.ndarray, verdicts: np.ndarray, ground: float) -> None:
+    """A point under the lowest beam goes with the pierced points over it, unless it is as low as `ground`.
+
+    The bumper of a car close ahead slips into the blind zone before any beam can show that it has moved on.
+    """
+    side = 2 * _NEAR_CELLS
+    gone = np.full((side + 2, side + 2), -np.inf, np.float32)  # the highest pierced point
+    for wanted in (PIERCED, BENEATH):
+        for i in range(len(points)):
+            x, y = points[i, 0] / _CELL + _NEAR_CELLS, points[i, 1] / _CELL + _NEAR_CELLS
+            if verdicts[i] != wanted or not (0 <= x < side and 0 <= y < side and points[i, 2] > ground):
+                continue
+            row, column = int(x) + 1, int(y) + 1
+            if wanted == PIERCED:
+                gone[row, column] = max(gone[row, column], points[i, 2])
+            elif gone[row - 1 : row + 2, column - 1 : column + 2].max() > points[i, 2]:
+                verdicts[i] = PIERCED
 
 
 @kernel

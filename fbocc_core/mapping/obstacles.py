@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from fbocc_core.config.mapping import VehicleConfig
 from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.kernel import apply, kernel
-from fbocc_core.mapping.memory import PointMemory
-from fbocc_core.mapping.sight import View, hanging
+from fbocc_core.mapping.memory import PointMemory, displaced
+from fbocc_core.mapping.sight import View, hanging, judge
 from fbocc_core.mapping.terrain import Survey
 from fbocc_core.mapping.window import Window
 
@@ -26,7 +27,13 @@ class Obstacles:
         self._bar_ranges = np.zeros(0)  # the range at which a standing thin thing was last hit, or NaN
 
     def update(
-        self, surveys: list[Survey], views: tuple[View, ...], window: Window, limits: Limits, seconds: float
+        self,
+        surveys: list[Survey],
+        views: tuple[View, ...],
+        window: Window,
+        limits: Limits,
+        vehicle: VehicleConfig,
+        seconds: float,
     ) -> np.ndarray:
         """Returns the blocked cells, bool [y, x]."""
         self._clock += seconds
@@ -38,7 +45,10 @@ class Obstacles:
         recalled = self._memory.recall(np.linalg.inv(window.world_from_ego))
         cells = _cells(recalled, cells_from_ego, window.side)
         elusive = np.abs(np.hypot(recalled[:, 0], recalled[:, 1]) - self._bar_ranges) > _MOVED
-        keep = self._memory.review(recalled, views, seconds, np.where(elusive, _THIN_PACE, 1.0))
+        verdicts = judge(recalled, views)
+        keep = self._memory.review(verdicts, seconds * bool(views), np.where(elusive, _THIN_PACE, 1.0))
+        if views:
+            keep &= ~displaced(recalled, verdicts, vehicle)
         heights = recalled @ window.window_from_ego[2, :3]
         for found in surveys:
             # Beams that pass a thing and land on the ground where it stood need no second opinion.

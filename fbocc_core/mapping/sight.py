@@ -14,8 +14,9 @@ from fbocc_core.result import Scan
 
 # Verdicts, by rising strength.
 UNTESTED = 0  # hidden, out of view, or where a surface may well be
-MISSED = 1  # the beams on both sides of it went past, or met only sky
-PIERCED = 2  # a beam went right through it
+BENEATH = 1  # under the lowest beam
+MISSED = 2  # the beams on both sides of it went past, or met only sky
+PIERCED = 3  # a beam went right through it
 
 COLUMNS, ROWS = 384, 512  # about 1 degree of azimuth, and 0.22 degrees of elevation near the horizon
 _UNIT = 0.02  # metres per count in the range image
@@ -171,7 +172,9 @@ def _judge(
         if image[column, row] != _EMPTY:
             if under >= beyond or not _on_surface(row, distance, own, low, under, height):
                 verdicts[i] = PIERCED
-        elif under < np.inf:  # else it is under the lowest beam
+        elif under == np.inf:
+            verdicts[i] = max(verdicts[i], BENEATH)
+        else:
             # Ground too far off to return a beam is level with the last return, and stays.
             aloft = distance * _sine(row) - under * _sine(low) > 2 * _SURFACE_NOISE
             if under >= beyond or aloft:
