@@ -88,7 +88,7 @@ class Pipeline:
         if updated.costmap.resolution != self.config.costmap.resolution:
             self._costs = CostLayer(updated)
         self.config = self._costs.config = updated
-        for evidence in filter(None, (self._evidence, self._fine_evidence)):
+        for evidence in filter(None, (self._evidence, self._fine)):
             evidence.vehicle = updated.vehicle
 
     def _restart_if_broken(self, frame: Frame) -> tuple[str, ...]:

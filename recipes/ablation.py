@@ -33,6 +33,7 @@ VARIANTS = {
     "backward only": {"views": "backward"},
     "no history": {"history": False},
     "no calibration noise": {"calibration_noise": False},
+    "everything, another seed": {"seed": 1},
 }
 TESTS = (("all", 0), ("lidar", 0), ("cameras", 0), ("all", 0.3), ("cameras", 0.3), ("cameras", 2))  # degrees
 
