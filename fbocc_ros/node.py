@@ -1,8 +1,6 @@
 """The lifecycle node `occupancy`. Configuring loads the pipeline, and activating connects it."""
 
-import ctypes
 import logging
-import platform
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -12,6 +10,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
+from fbocc_core.allocator import keep_freed_memory
 from fbocc_core.calibration import checker
 from fbocc_core.config import Config
 from fbocc_core.config.sensors import SensorsConfig
@@ -26,7 +25,6 @@ from fbocc_ros.process import log_to_ros, ros_process, stop_on_signal
 
 TICK = 0.025  # seconds: the precision of the sync deadline and of the watchdog
 TIMING = {"sync", "deadline", "slop", "timeout"}  # the sensor settings that do not describe the rig
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 log = logging.getLogger(__name__)
 
 
@@ -122,7 +120,8 @@ class OccupancyNode(LifecycleNode):
 
 
 def main() -> None:
-    _tune_process()
+    keep_freed_memory()  # or faulting in each image's pages is most of the cost of receiving it
+    sys.setswitchinterval(0.001)  # the pipeline waits this long for the GIL after each kernel
     with ros_process("occupancy"):
         node = OccupancyNode()
         log_to_ros(node.get_logger().name)
@@ -146,12 +145,3 @@ def _spin_once(executor: SingleThreadedExecutor) -> None:
     except Exception:
         # One bad message or request, such as an invalid transition, must not take the watchdog down.
         log.exception("A callback failed.")
-
-
-def _tune_process() -> None:
-    # Keep freed memory. By default glibc maps each image anew, and faulting its pages in is most of the cost.
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 256 << 20)
-    sys.setswitchinterval(0.001)  # the pipeline waits this long for the GIL after each kernel

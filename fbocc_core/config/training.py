@@ -22,7 +22,8 @@ class TrainingConfig(Group):
     steps: int = setting(10_000, "Optimiser steps.", ge=1)
     batch_size: int = setting(4, "Samples per device in one pass.", ge=1, le=256)
     accumulate: int = setting(1, "Passes per optimiser step.", ge=1, le=256)
-    crop: int = setting(128,
+    crop: int = setting(
+        128,
         "The side of the random window that a sample covers. 0 is the whole grid.",
         "voxels",
         ge=0,
@@ -47,9 +48,7 @@ class TrainingConfig(Group):
     augment: bool = setting(True, "False turns every augmentation off.")
     calibration_noise: bool = setting(True, "Disturb each camera's mounting and focal length.")
     lidar_dropout: float = _share(0.1, "The share of samples without their lidar.")
-    camera_dropout: float = _share(
-        0.1, "The share of samples without their cameras."
-    )
+    camera_dropout: float = _share(0.1, "The share of samples without their cameras.")
     turn_share: float = _share(0.0, "The share of clips turned by any angle, not only by 10°.")
     paste_share: float = _share(0.25, "The share of clips into which rare objects are pasted.")
 

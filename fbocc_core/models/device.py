@@ -1,8 +1,6 @@
 """Choosing where, and how precisely, a network runs."""
 
-import ctypes
 import math
-import platform
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +9,6 @@ import torch
 from fbocc_core.errors import InputError
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str) -> torch.device:
@@ -37,17 +34,3 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
 def large_empty(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     """NumPy asks for huge pages, which come faster, and its freed blocks fit the next of the same size."""
     return torch.from_numpy(np.empty(math.prod(shape) * dtype.itemsize, np.uint8)).view(dtype).view(*shape)
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel, and faulting them in again each frame is slow."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-        mallopt(_M_MMAP_THRESHOLD, 1 << 25)  # the most that glibc accepts
-
-
-def return_freed_memory() -> None:
-    """A large network leaves hundreds of megabytes of holes in the heap."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import torch
 
+from fbocc_core.allocator import keep_freed_memory
 from fbocc_core.config import Config
 from fbocc_core.models.averaging import AveragingPredictor
 from fbocc_core.models.card import Card, R50Card
-from fbocc_core.models.device import choose_device, choose_dtype, keep_freed_memory
+from fbocc_core.models.device import choose_device, choose_dtype
 from fbocc_core.models.interface import Predictor
 from fbocc_core.models.network import Network
 from fbocc_core.models.predictor import NetworkPredictor

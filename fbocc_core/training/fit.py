@@ -11,11 +11,12 @@ from lightning.pytorch.callbacks import RichProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from fbocc_core.allocator import keep_freed_memory
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
 from fbocc_core.labels.archive import whole_file
 from fbocc_core.models.architecture import PRESETS
-from fbocc_core.models.device import choose_device, choose_dtype, keep_freed_memory
+from fbocc_core.models.device import choose_device, choose_dtype
 from fbocc_core.models.network import Network
 from fbocc_core.models.resnet import imagenet_tensors
 from fbocc_core.models.weights import Card, load_weights, serialise

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fbocc_core.allocator import return_freed_memory
 from fbocc_core.models.blocks import ConvNorm, Residual
-from fbocc_core.models.device import return_freed_memory
 from fbocc_core.models.onednn import PackedConv, onednn_runs
 from fbocc_core.models.r50.network import R50
 from fbocc_core.models.r50.sizes import VOXELS
