@@ -80,6 +80,16 @@ def gate_spread(pipeline, drives):
         print(f"{name}: {np.percentile(torch.cat(values).float().numpy(), (5, 50, 95)).round(2)}")
 
 
+def pipeline_of(weights):
+    return Pipeline.from_config(
+        load_config(None, {"grid.range": GRID["range"], "model.weights": str(weights)})
+    )
+
+
+def print_row(name, pipeline, drives):
+    print(f"| {name} |", " | ".join(score(pipeline, drives, *test) for test in TESTS), "|", flush=True)
+
+
 def main(out, steps):
     out.mkdir(parents=True, exist_ok=True)
     drives, config = out / "drives", out / "config.yaml"
@@ -87,20 +97,17 @@ def main(out, steps):
         fbocc("simulate", "--out", drives, "--drives", "20", "--frames", "4", "--seed", "7", config=config)
     print("| mIoU / occupied IoU |", " | ".join(f"{s}, {d}° off" if d else s for s, d in TESTS), "|")
     print("|---" * (len(TESTS) + 1) + "|")
-    pipelines = {}
     for name, change in VARIANTS.items():
         weights = out / name / "weights.safetensors"
         if not weights.exists() or weights.with_name("checkpoint.pt").exists():
             fbocc("train", "sim", "--out", weights.parent, config=config, steps=steps, **RECIPE, **change)
-        settings = load_config(None, {"grid.range": GRID["range"], "model.weights": str(weights)})
-        pipelines[name] = Pipeline.from_config(settings)
-        print(
-            f"| {name} |",
-            " | ".join(score(pipelines[name], drives, *test) for test in TESTS),
-            "|",
-            flush=True,
-        )
-    gate_spread(pipelines["everything"], drives)
+        print_row(name, pipeline_of(weights), drives)
+    print_row("bundled weights", pipeline_of("bundled"), drives)
+    forgetful = pipeline_of("bundled")
+    network = forgetful.predictor.network
+    network.architecture = network.architecture.model_copy(update={"past_frames": 0})
+    print_row("bundled weights, history off", forgetful, drives)
+    gate_spread(pipeline_of("bundled"), drives)
 
 
 if __name__ == "__main__":

@@ -197,7 +197,9 @@ class Lot:
                 pick(rng, (self.ground.paving, self.ground.parking), (3, 1)),
             )
             if rng.random() < 0.5:
-                site.put(vehicles.car, centre.shifted(*rng.normal(0, 2, 2), rng.uniform(0, 6.3)))
+                site.put(
+                    vehicles.car, centre.shifted(rng.normal(0, 2), rng.normal(0, 2), rng.uniform(0, 6.3))
+                )
 
     def _driveway(self, width: float, length: float, surface: int) -> None:
         site, centre = self.ground.site, self.corner.shifted(width / 2, length / 2 - 3)
