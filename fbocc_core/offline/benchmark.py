@@ -29,7 +29,8 @@ class Placed:
 def time_pipeline(pipeline: Pipeline, frames: Iterable[Frame]) -> tuple[dict[str, Any], list[Placed]]:
     """The figures, and the first scans for OctoMap. Reading files is not timed; decoding images is."""
     pipeline.warm_up()
-    seconds, kept = defaultdict(list), []
+    seconds: dict[str, list[float]] = defaultdict(list)
+    kept: list[Placed] = []
     for frame in frames:
         start = time.perf_counter()
         result = pipeline.step(frame)
