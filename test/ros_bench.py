@@ -17,6 +17,7 @@ import yaml
 from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import SetParametersAtomically
+from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -317,3 +318,10 @@ class Robot:
             if len(self.sent_at) > 100:
                 del self.sent_at[next(iter(self.sent_at))]
         self._publishers[topic].publish(messages.serialize(message))
+
+
+def publish_gently(messages) -> None:
+    """A test's process has DDS's small default buffer, in which a burst overwrites itself."""
+    for publisher, data in sorted(messages, key=lambda message: "points" in message[0].topic_name):
+        publisher.publish(data)
+        publisher.wait_for_all_acked(Duration(seconds=0.05))

@@ -31,6 +31,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("grid: {range: 200, voxel_size: 0.02}", "over the limit"),
         ("grid: {range: 9}\ngrid: {floor: 0}", "appears twice"),
         ("- grid", "no config"),
+        ("", "holds no settings"),
         ("grid: [", "Cannot read"),
         ("format_version: 2", "format_version"),
     ],

@@ -59,10 +59,12 @@ def _read(path: Path) -> dict[str, Any]:
             values = yaml.load(file, _Loader)
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
-    if not isinstance(values, dict | None):
+    if values is None:  # a failed copy must not pass for the default vehicle
+        raise InputError(f"{path} holds no settings. Restore it, or give no config to use the defaults.")
+    if not isinstance(values, dict):
         raise InputError(f"{path} is no config: it must hold groups of settings, such as 'grid:'.")
     # A group whose lines are all commented out reads as None.
-    return {key: value for key, value in (values or {}).items() if value is not None}
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _explain(detail: Mapping[str, Any]) -> str:
