@@ -94,7 +94,8 @@ class RecordedClips:
             if place.number == place.stretch.start:
                 self._labels(next(source.frames(place.sequence, place.number)))
         self.class_counts = counts.sum(axis=0)
-        self._chances = repeat_factors(counts > 0) / repeat_factors(counts > 0).sum()
+        factors = repeat_factors(counts > 0)
+        self._chances = factors / factors.sum()
 
     def draw(self, rng: np.random.Generator) -> Iterator[list[Example]]:
         # A short recording is drawn from over and over, and decoding it again would be much of the work.
