@@ -2,12 +2,14 @@
 # make demo        a simulated drive through the pipeline, to a video
 # make test        style, types, layers and tests
 # make parity      the slow tests: FB-OCC R50 over 20 frames, in the node, and the large ONNX exports
+# make gpu         the CUDA tests, and the benchmark on the GPU: of a simulated drive, or of SOURCE=PATH
 # make soak        the node for 30 minutes with faults injected
 # make parameters  rewrites docs/parameters.md from the config
 
 PYTHON ?= python3
 VENV ?= .venv
 SOAK_MINUTES ?= 30
+SOURCE ?= out/gpu-drive
 
 BIN := $(VENV)/bin
 # Which ROS 2 there is: the sourced one, the wheels where they exist and can be built on, or none.
@@ -26,7 +28,7 @@ ifeq ($(shell command -v nvidia-smi),)
 PINS += --constraint requirements/no-gpu.txt
 endif
 
-.PHONY: setup demo test lint parity soak parameters
+.PHONY: setup demo test lint parity gpu soak parameters
 .DELETE_ON_ERROR:
 
 setup: $(WORKSPACE)/setup.sh
@@ -46,6 +48,14 @@ lint: $(WORKSPACE)/python.done
 
 parity: setup
 	$(WITH_ROS) python -m pytest -m slow -s
+
+out/gpu-drive: | $(WORKSPACE)/python.done
+	$(BIN)/fbocc simulate --drives 4 --frames 20 --out $@
+
+gpu: $(WORKSPACE)/python.done $(SOURCE)
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch finds no GPU'"
+	$(BIN)/python -m pytest -m gpu -s
+	$(BIN)/fbocc bench $(SOURCE) --device cuda
 
 soak: setup
 	$(WITH_ROS) python test/soak.py --minutes $(SOAK_MINUTES)

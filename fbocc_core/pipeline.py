@@ -3,26 +3,45 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from fbocc_core.config import Config
 from fbocc_core.config.loading import validate
 from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
-from fbocc_core.mapping.costmap import CostLayer
+from fbocc_core.mapping.costmap import CostLayer, Sighting
 from fbocc_core.mapping.evidence import Evidence
 from fbocc_core.mapping.merge import merge, refine
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.mapping.sight import Sight
-from fbocc_core.mapping.watch import Watch, check_poses
-from fbocc_core.models.interface import Appraisal, Predictor, RigBound
+from fbocc_core.mapping.watch import Status, Watch, check_poses
+from fbocc_core.models.interface import Anticipating, Appraisal, Predictor, RigBound
 from fbocc_core.result import Measurement, Prediction, Result
 
 
+@dataclass
+class _Past:
+    history: Any = None  # the predictor's
+
+
+class Measured(NamedTuple):
+    """A frame between the parts of a step. It keeps its own drive's state, should a later one reset it."""
+
+    frame: Frame
+    at_grid: Frame  # with the grid's stamp and pose
+    status: Status
+    coarse: Measurement
+    fine: Measurement | None
+    sighting: Sighting
+    costs: CostLayer
+    past: _Past
+    seconds: dict[str, float]
+
+
 class Pipeline:
-    """Owns all that is remembered between frames. Call it from one thread at a time."""
+    """Owns all that is remembered between frames. Only `predict` may run on a second thread."""
 
     def __init__(self, config: Config | None = None, predictor: Predictor | None = None) -> None:
         self.config, self.predictor = config or Config(), predictor
@@ -40,9 +59,16 @@ class Pipeline:
 
     def step(self, frame: Frame) -> Result:
         """An exception costs this frame only: the next one can follow as usual."""
+        measured = self.measure(frame)
+        return self.conclude(measured, self.predict(measured))
+
+    def measure(self, frame: Frame) -> Measured:
+        """The first of a step's three parts. Each takes the frames in order, and they may overlap."""
         seconds: dict[str, float] = {}
         with _timed(seconds, "prepare"):
             check_poses(frame)
+            if isinstance(self.predictor, Anticipating):
+                self.predictor.anticipate(frame, self.grid)
             rig = self.predictor.appraise(frame) if isinstance(self.predictor, RigBound) else Appraisal()
             instant = rig.camera or frame
             pose, stamp_ns = instant.world_from_ego, frame.stamp_ns
@@ -50,22 +76,35 @@ class Pipeline:
             scans = prepare(at_grid, self.config)
             restarts = self._restart_if_broken(frame)
             trust_cameras = bool(self.predictor and self.predictor.cameras_may_clear and rig.trusted)
-            status = replace(self._watch.advance(frame, scans, trust_cameras), world_from_ego=pose)
+            status = self._watch.advance(frame, scans, trust_cameras)
+            status = replace(status, world_from_ego=pose, warnings=restarts + rig.warnings + status.warnings)
         with _timed(seconds, "measure"):
             views = self._sight.views(scans)
-            measurement = self._evidence.update(scans, pose, stamp_ns, views)
-            detail = self._fine.update(scans, pose, stamp_ns, views) if self._fine else None
-        with _timed(seconds, "predict"):
-            prediction = self._predict(frame, measurement)
+            coarse = self._evidence.update(scans, pose, stamp_ns, views)
+            fine = self._fine.update(scans, pose, stamp_ns, views) if self._fine else None
+        with _timed(seconds, "ground"):
+            sighting = self._costs.look(scans, views, status)
+        return Measured(frame, at_grid, status, coarse, fine, sighting, self._costs, self._past, seconds)
+
+    def predict(self, measured: Measured) -> Prediction | None:
+        frame, past, prediction = measured.frame, measured.past, None
+        with _timed(measured.seconds, "predict"):
+            if self.predictor and (frame.cameras or measured.coarse.scans):
+                history, past.history = past.history, None  # if it is to blame for a failure, it goes too
+                prediction, past.history = self.predictor.predict(frame, measured.coarse, history)
+        return prediction
+
+    def conclude(self, measured: Measured, prediction: Prediction | None) -> Result:
+        _, frame, status, coarse, detail, sighting, costs, _, seconds = measured
         with _timed(seconds, "merge"):
-            voxels = merge(at_grid, measurement, prediction, status)
-            fine = refine(detail, voxels, at_grid, status) if detail else None
+            voxels = merge(frame, coarse, prediction, status)
+            fine = refine(detail, voxels, frame, status) if detail else None
         with _timed(seconds, "costmap"):
-            costmap = self._costs.update(scans, views, voxels if prediction else None, status)
+            costmap = costs.update(sighting, voxels if prediction else None, status)
         if prediction and prediction.labels is not None:
             voxels = replace(voxels, semantics=prediction.labels)
-        warnings = restarts + rig.warnings + status.warnings
-        return Result(instant.stamp_ns, pose, voxels, costmap, scans, fine, warnings, seconds)
+        pose = frame.world_from_ego
+        return Result(frame.stamp_ns, pose, voxels, costmap, coarse.scans, fine, status.warnings, seconds)
 
     def reset(self) -> None:
         """Forget everything seen so far."""
@@ -74,7 +113,7 @@ class Pipeline:
         self._watch, self._sight = Watch(self.config), Sight()
         self._evidence = Evidence(self.grid, self.config)
         self._fine = Evidence(fine_grid, self.config) if fine_grid else None
-        self._history: Any = None
+        self._past = _Past()
 
     def warm_up(self) -> None:
         """Compile and load all that the first frames would stall on. What is remembered stays as it is."""
@@ -97,13 +136,6 @@ class Pipeline:
         if reason or not same_drive:
             self.reset()
         return (f"the map was cleared: {reason}",) if reason else ()
-
-    def _predict(self, frame: Frame, measurement: Measurement) -> Prediction | None:
-        if self.predictor is None or not (frame.cameras or measurement.scans):
-            return None
-        history, self._history = self._history, None  # if the history is to blame for a failure, it goes too
-        prediction, self._history = self.predictor.predict(frame, measurement, history)
-        return prediction
 
 
 def _fine_grid(config: Config) -> Grid | None:

@@ -52,6 +52,8 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(60 + os.getpid() % 40))
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+# In DDS's small default buffer a burst overwrites itself, and what is sent again comes seconds late.
+os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(ROOT / "config" / "node_shared_memory.xml")
 _numbers = itertools.count()
 
 
@@ -113,6 +115,7 @@ class Bench:
 
     def run(self, *command: str) -> subprocess.Popen:
         environment = os.environ | {"ROS_LOG_DIR": str(self.folder), "OMP_NUM_THREADS": "1"}
+        del environment["FASTRTPS_DEFAULT_PROFILES_FILE"]  # the programs choose their own
         environment["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as Humble always does
         with (self.folder / "log.txt").open("a") as log:
             process = subprocess.Popen(
@@ -320,8 +323,12 @@ class Robot:
         self._publishers[topic].publish(messages.serialize(message))
 
 
-def publish_gently(messages) -> None:
-    """A test's process has DDS's small default buffer, in which a burst overwrites itself."""
-    for publisher, data in sorted(messages, key=lambda message: "points" in message[0].topic_name):
-        publisher.publish(data)
-        publisher.wait_for_all_acked(Duration(seconds=0.05))
+def publish_frame(messages) -> None:
+    """The scan goes once all else has been delivered, so that its frame is whole on any machine."""
+    scans = [message for message in messages if "points" in message[0].topic_name]
+    others = [message for message in messages if message not in scans]
+    for group in (others, scans):
+        for publisher, data in group:
+            publisher.publish(data)
+        for publisher, _ in group if group is others else ():
+            assert publisher.wait_for_all_acked(Duration(seconds=PATIENCE))

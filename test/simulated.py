@@ -46,3 +46,10 @@ def frames():
 
 def clip():
     return [Example.of(step.frame, truth.scans, truth, IMAGE_SIZE) for step, truth in steps()]
+
+
+def with_dropouts():
+    """Enough frames to fill any history: all sensors, the lidar alone, one camera alone, and all again."""
+    first, second, third = frames()
+    drive = first, second, third.showing("lidar"), replace(third, lidars=(), cameras=third.cameras[:1]), third
+    return [replace(frame, stamp_ns=first.stamp_ns + n * 450_000_000) for n, frame in enumerate(drive)]

@@ -11,7 +11,6 @@ from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.labels.files import Labels
 from fbocc_core.models.architecture import PRESETS
-from fbocc_core.models.projection_tables import project
 from fbocc_core.result import Scan
 from fbocc_core.training import augment
 from fbocc_core.training.paste import ObjectBank
@@ -61,7 +60,7 @@ def test_a_labelled_point_stays_on_its_pixel_and_in_its_voxel(names, seed):
     brightness = photo.pixels.sum(axis=2, dtype=float)
     spot = np.argwhere(brightness > (brightness.max() + np.median(brightness)) / 2).mean(axis=0)[::-1]
     tolerance = 2.5 if "calibration" in names else 0.6  # the calibration is made wrong on purpose
-    assert np.abs(project(point, photo.ego_from_camera, photo.lens)[1][0] - spot).max() < tolerance
+    assert np.abs(photo.sight(point)[1][0] - spot).max() < tolerance
 
 
 @given(seeds)

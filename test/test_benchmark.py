@@ -22,6 +22,6 @@ def test_bench_reports_every_stage_beside_octomap(tmp_path):
     assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
     figures = json.loads((tmp_path / "a.json").read_text())
     stages = figures["stages"]
-    assert list(stages) == ["prepare", "measure", "predict", "merge", "costmap", "step", "octomap"]
-    assert figures["frames"] == 2
+    assert list(stages) == ["prepare", "measure", "ground", "predict", "merge", "costmap", "step", "octomap"]
+    assert figures["frames"] == 2 and figures["run_ms_per_frame"] > 0
     assert 0 < stages["measure"]["median_ms"] < stages["step"]["median_ms"] <= stages["step"]["p99_ms"]

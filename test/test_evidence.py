@@ -12,8 +12,9 @@ from fbocc_core.classes import STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.config import Config
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import from_euler, transform
-from fbocc_core.mapping.evidence import Evidence
+from fbocc_core.mapping.evidence import Evidence, _scroll
 from fbocc_core.mapping.prepare import prepare
+from fbocc_core.mapping.scrolling import scroll
 
 CONFIG, GRID = Config(), Grid()
 
@@ -83,3 +84,24 @@ def test_free_space_follows_the_world_and_expires_while_hits_stay():
         STATE_UNKNOWN,
     ]
     assert state_at(evidence.update((), pose, 5 * 10**9), *places)[:2] == [STATE_UNKNOWN, STATE_OCCUPIED]
+
+
+@pytest.mark.parametrize("grade", [-0.08, 0.08])
+def test_remembered_road_does_not_float_when_odometry_knows_no_height(grade):
+    evidence, tilt = Evidence(GRID, CONFIG), from_euler((0, 0, 0), pitch=np.arctan(-grade))
+    for number in range(20):
+        planar = from_euler((number * tilt[0, 0], 0, 0)) @ tilt
+        frame = frame_of([floor()], number, at(number))
+        state = evidence.update(prepare(frame, CONFIG), planar, frame.stamp_ns).state
+    assert set(np.nonzero(state == STATE_OCCUPIED)[2]) == {2}
+
+
+@given(st.lists(st.integers(-7, 7), min_size=3, max_size=3), st.integers(0, 9))
+def test_scrolling_and_ageing_match_numpy(shift, ticks):
+    volume, expected = (
+        np.random.default_rng(0).integers(0, 9, (6, 6, 4), np.uint8),
+        np.empty((6, 6, 4), np.uint8),
+    )
+    scroll(np.maximum(volume, ticks) - ticks, np.array(shift), expected, 0)
+    _scroll(volume, np.array(shift), ticks, got := np.empty_like(volume))
+    assert np.array_equal(got, expected)

@@ -13,16 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from label_sets import fbocc  # noqa: F401
 from published import key_frames
-from simulated import frames
+from simulated import with_dropouts
 
 from fbocc_core.classes import FREE
 from fbocc_core.config.loading import load_config
 from fbocc_core.errors import InputError
 from fbocc_core.models.architecture import PRESETS
-from fbocc_core.models.blocks import weighted_sums
 from fbocc_core.models.card import Card
 from fbocc_core.models.network import Network
 from fbocc_core.models.portable import gathered_sums
+from fbocc_core.models.sums import weighted_sums
 from fbocc_core.models.weights import serialise
 from fbocc_core.pipeline import Pipeline
 
@@ -58,13 +58,6 @@ def assert_they_agree(weights, path, reach, sequence):
         print(f"{(~same).sum()} of {same.size} labels differ; probabilities by at most {gaps.max():.1e}")
         assert same[ours.voxels.semantics != FREE].mean() >= 0.999 and same.mean() >= 0.999
         assert np.quantile(gaps, 0.999) < 2e-4
-
-
-def with_dropouts():
-    """Enough frames to fill any history: all sensors, the lidar alone, one camera alone, and all again."""
-    first, second, third = frames()
-    drive = first, second, third.showing("lidar"), replace(third, lidars=(), cameras=third.cameras[:1]), third
-    return [replace(frame, stamp_ns=first.stamp_ns + n * 450_000_000) for n, frame in enumerate(drive)]
 
 
 def test_compact_agrees_with_torch_and_refuses_what_it_was_not_made_for(fbocc, tmp_path):

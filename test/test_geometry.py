@@ -122,3 +122,14 @@ def test_resampling_reads_the_voxel_under_each_centre(seed):
     expected[inside] = flat
     numbers = np.arange(source.voxel_count).reshape(source.shape)
     assert (resample(numbers, source, target, motion, -1).ravel() == expected).mean() > 0.998
+
+
+@given(seeds, models)
+def test_sighting_finds_just_what_projecting_does(seed, model):
+    rng = np.random.default_rng(seed)
+    lens, pose, points = random_lens(rng, model), random_pose(rng), rng.uniform(-90, 90, (3000, 3))
+    local = poses.transform(pose, points)
+    (pixels, visible), (seen, places, distances) = lens.project(local), lens.sight(points, pose)
+    assert seen.tolist() == np.flatnonzero(visible).tolist()
+    np.testing.assert_allclose(places, pixels[visible], atol=1e-6)
+    np.testing.assert_allclose(distances, np.linalg.norm(local[visible], axis=1))

@@ -8,6 +8,7 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from fbocc_core.config import Config
+from fbocc_core.config.loading import load_config
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import from_euler, transform
 from fbocc_core.mapping.evidence import Evidence
@@ -17,13 +18,14 @@ from fbocc_core.models.architecture import PRESETS
 from fbocc_core.models.cameras import forward_projection
 from fbocc_core.models.history import warp_table
 from fbocc_core.models.inputs import encode, stack
+from fbocc_core.models.loading import load_predictor
 from fbocc_core.models.network import Network
 from fbocc_core.models.observation import decode_photos
-from fbocc_core.models.point_features import point_features
 from fbocc_core.models.predictor import NetworkPredictor
-from fbocc_core.models.selection import select
+from fbocc_core.models.projection_tables import projection_tables
 from fbocc_core.models.sparse import Sites, SparseConv
-from fbocc_core.result import Scan
+from fbocc_core.models.sums import weighted_sums
+from fbocc_core.models.weights import load_weights
 
 COMPACT, GRID = PRESETS["compact"], small_config().grid.build()
 SMALL_FULL = PRESETS["full"].model_copy(
@@ -35,8 +37,8 @@ def measure(frame, grid=GRID):
     return Evidence(grid, Config()).update(prepare(frame, Config()), frame.world_from_ego, frame.stamp_ns)
 
 
-def inputs_of(frame, architecture=COMPACT, **options):
-    return encode(measure(frame), decode_photos(frame, IMAGE_SIZE), architecture, **options)
+def inputs_of(frame, architecture=COMPACT):
+    return encode(measure(frame), decode_photos(frame, IMAGE_SIZE), architecture)
 
 
 def predictor(architecture):
@@ -87,7 +89,7 @@ def test_a_batch_of_unlike_rigs_gives_what_its_frames_give_alone(architecture):
     def outputs(inputs):
         encoded = network.encode(inputs)
         decoded = network.decode(encoded)
-        return decoded.occupancy, network.classify(encoded, decoded, torch.zeros(0, dtype=torch.long))
+        return decoded.occupancy, decoded.classes.hits
 
     for together, alone in zip(
         outputs(stack(singles, architecture)), zip(*map(outputs, singles), strict=True), strict=True
@@ -144,19 +146,8 @@ def test_backward_projection_does_not_see_through_walls():
 
 
 def test_backward_projection_can_be_limited_to_chosen_cameras():
-    assert inputs_of(frames()[0], backward_cameras=("camera_2",)).query_cameras.unique().tolist() == [2]
-
-
-def test_point_features_match_numpy():
-    points = np.random.default_rng(0).uniform(-1.5, 1.5, (4000, 3)).astype(np.float32)
-    hits = point_features((Scan(np.zeros(3), points),), GRID, use_intensity=False)
-    flat, inside = GRID.locate(points)
-    assert sorted(hits.voxels) == sorted(set(flat))
-    for voxel, features, centroid in zip(hits.voxels, hits.features, hits.centroids, strict=True):
-        own = points[inside][flat == voxel]
-        np.testing.assert_allclose(centroid, own.mean(0), atol=1e-5)
-        top = (own[:, 2].max() + 1) / 0.4 % 1
-        np.testing.assert_allclose(features[[0, 2]], (0.7 + 0.3 * np.log(len(own)), 2 * top - 1), atol=1e-4)
+    tables = projection_tables(decode_photos(frames()[0], IMAGE_SIZE), GRID, COMPACT, ("camera_2",))
+    assert set(tables.query_cameras) == {2}
 
 
 def test_history_is_fetched_from_where_the_place_was():
@@ -168,6 +159,7 @@ def test_history_is_fetched_from_where_the_place_was():
     assert not warp_table(GRID, COMPACT, np.eye(4), seconds=2.5, pose_sigma=0).trust.any()
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("form", ["gather", "spconv"])
 def test_sparse_convolution_equals_the_dense_and_masked_form(form):
     if form == "spconv":
@@ -191,22 +183,47 @@ def test_our_sampling_and_pooling_match_torchs():
     row, column = (places[:, 1] + 1) * 2.5, (places[:, 0] + 1) * 4.5
     expected = functional.grid_sample(picture, places[None, None], padding_mode="border", align_corners=True)
     torch.testing.assert_close(
-        blocks.weighted_sums(blocks.rows(picture), *blocks.bilinear_corners(row, column, 6, 10)),
+        weighted_sums(blocks.rows(picture), *blocks.bilinear_corners(row, column, 6, 10)),
         blocks.rows(expected),
     )
-    torch.testing.assert_close(resnet._max_pool(picture), functional.max_pool2d(picture, 3, 2, 1))
+    torch.testing.assert_close(resnet.max_pool(picture), functional.max_pool2d(picture, 3, 2, 1))
 
 
-def test_guesses_share_a_class_only_away_from_measured_things():
-    rng = np.random.default_rng(0)
-    state = rng.choice(3, (12, 10, 4), p=(0.3, 0.04, 0.66)).astype(np.uint8)
-    wanted, hits = (rng.random(state.shape) < 0.6) | (state == 1), np.flatnonzero(state == 1)[::2].copy()
-    others, voxels, answers = select(wanted, state, hits)
-    assert sorted(voxels) == np.flatnonzero(wanted).tolist()
-    own, asked = (
-        np.array(np.unravel_index(each, state.shape)).T for each in (voxels, np.r_[hits, others][answers])
+@pytest.mark.parametrize("architecture", [COMPACT, SMALL_FULL], ids=["compact", "full"])
+def test_the_cpu_kernels_match_the_tensor_code_that_a_gpu_runs(architecture):
+    network, inputs = predictor(architecture).network, inputs_of(frames()[0], architecture)
+    torch.nn.init.normal_(network.cameras.backward_projection.sampling.weight, std=2.0)
+
+    def outputs():
+        encoded = network.encode(inputs)
+        decoded = network.decode(encoded)
+        return encoded.cameras.volume, decoded.classes.best(decoded.occupancy > -2), decoded
+
+    plain_volume, plain_classes, _ = outputs()  # with gradients on, no kernel is used
+    with torch.no_grad():
+        volume, classes, decoded = outputs()
+        torch.testing.assert_close(volume, plain_volume, atol=1e-4, rtol=1e-4)
+        assert (classes == plain_classes).float().mean() > 0.9999 and len(classes.unique()) > 2
+        wanted = (decoded.occupancy > -2).flatten().nonzero()[:, 0]
+        assert torch.equal(decoded.classes.at(wanted).argmax(1), classes.flatten()[wanted].long())
+
+
+def test_the_gradient_of_weighted_sums_matches_torchs():
+    generator = torch.Generator().manual_seed(0)
+    table, weights = (torch.rand(*shape, generator=generator).requires_grad_() for shape in ((7, 5), (9,)))
+    index, counts = torch.randint(7, (9,), generator=generator), torch.tensor([0, 4, 0, 2, 3])
+    plain = torch.zeros(5, 5).index_add(0, torch.repeat_interleave(counts), table[index] * weights[:, None])
+    ours, theirs = (
+        torch.autograd.grad(sums.square().sum(), (table, weights))
+        for sums in (weighted_sums(table, index, weights, counts), plain)
     )
-    assert (own // (2, 2, 1) == asked // (2, 2, 1)).all()
-    measured = (state == 1).reshape(6, 2, 5, 2, 4).any(axis=(1, 3, 4))[own[:, 0] // 2, own[:, 1] // 2]
-    assert (own == asked)[measured].all()
-    assert len(np.unique(answers[~measured])) == len(np.unique(own[~measured] // (2, 2, 1), axis=0))
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 0.9999), ("auto", 0.99)])
+def test_the_fused_layers_give_the_plain_networks_grid(precision, share):
+    config, frame = load_config(None, {"model.precision": precision}), frames()[0]
+    plain = NetworkPredictor(load_weights("bundled")[0].eval(), "", False, torch.device("cpu"), torch.float32)
+    expected, got = (each.predict(frame, measure(frame), None)[0] for each in (plain, load_predictor(config)))
+    assert np.abs(got.probability - expected.probability).mean() < 1 - share
+    assert (got.classes == expected.classes).mean() > share

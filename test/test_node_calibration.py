@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: run `make test`")
 
 from diagnostic_msgs.msg import DiagnosticStatus
+from ros_bench import publish_frame
 from test_check import drive, turned
 from test_node_matches_offline import compressed
 
@@ -30,8 +31,7 @@ def test_a_turned_camera_raises_the_alarm_and_the_other_does_not(bench):
     bench.wait(lambda: all(publisher.get_subscription_count() for publisher in own))
 
     for frame, messages in zip(frames, outgoing, strict=True):
-        for publisher, data in messages:
-            publisher.publish(data)
+        publish_frame(messages)
         overlay = bench.stamped("calibration_overlay", frame.stamp_ns)
 
     assert bench.status("calibration of camera_1", "bad: it is turned").level == DiagnosticStatus.WARN

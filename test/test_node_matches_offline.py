@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: run `make test`")
 
-from ros_bench import PATIENCE, cells, publish_gently
+from ros_bench import PATIENCE, cells, publish_frame
 from scipy.spatial.transform import Rotation
 
 from fbocc_core.config import Config
@@ -62,7 +62,7 @@ def test_the_grids_are_the_offline_ones(bench, bag, weights):
     bench.wait(lambda: all(publisher.get_subscription_count() for publisher in sensors))
 
     for frame, messages in zip(frames, outgoing, strict=True):
-        publish_gently(messages)
+        publish_frame(messages)
         expected = pipeline.step(frame)
         voxels, costmap = (bench.stamped(output, frame.stamp_ns) for output in ("voxels", "costmap"))
         got, _, world_from_ego = read_voxels(voxels)

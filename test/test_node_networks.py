@@ -6,7 +6,7 @@ import pytest
 pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: run `make parity`")
 
 from published import key_frames
-from ros_bench import publish_gently
+from ros_bench import publish_frame
 from test_node_matches_offline import rig_of
 
 from fbocc_core.config import Config
@@ -38,7 +38,7 @@ def test_the_node_gives_the_offline_grids(bench, shared, request, weights):
     # Only now, so that the node too has time to find the publishers: each message is sent once.
     results = list(map(Pipeline.from_config(Config.model_validate(settings)).step, frames))
     for expected, messages in zip(results, outgoing, strict=True):
-        publish_gently(messages)
+        publish_frame(messages)
         got, _, world_from_ego = read_voxels(bench.stamped("voxels", expected.stamp_ns))
         np.testing.assert_allclose(world_from_ego, expected.world_from_ego, atol=1e-6)
         assert np.mean(got.semantics == expected.voxels.semantics) > 0.995

@@ -86,15 +86,14 @@ def test_every_layer_gets_a_gradient_with_and_without_checkpointing(preset):
         module = TrainingModule(network, OneClip(), config)
         batch = next(iter(Batches(OneClip(), config, network.architecture)))
         network.zero_grad()
-        encoded, decoded = module._run(batch)
-        (
-            decoded.occupancy.mean() + network.classify(encoded, decoded, torch.arange(9)).square().mean()
-        ).backward()
+        _, decoded = module._run(batch)
+        (decoded.occupancy.mean() + decoded.classes.hits.square().mean()).backward()
         gradients.append({name: parameter.grad.clone() for name, parameter in network.named_parameters()})
     idle = {name for name, gradient in gradients[0].items() if not gradient.any()}
     lidar_only = {
-        "lidar.points.weight",
-        "lidar.evidence.weight",
+        "lidar.hits.weight",
+        "lidar.free.weight",
+        "lidar.occupied.weight",
         "modality_gate.count_gain",
         "cameras.trust_in_lidar",
     }

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fbocc_core.calibration.views import SCORE_UNIT, View
-from fbocc_core.mapping.kernel import kernel
+from fbocc_core.kernel import kernel
 
 MAX_ROTATION = 6.0  # degrees searched
 MAX_DELAY = 0.25  # seconds searched

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbocc_core.mapping.kernel import inlined, kernel
+from fbocc_core.kernel import inlined, kernel
 from fbocc_core.result import Scan
 
 NEAREST = 3.0  # metres; any nearer, a centimetre in the mounting outweighs the rotation

@@ -26,7 +26,7 @@ def command(
     """Time each stage of the pipeline, beside OctoMap on the same scans."""
     from fbocc_core.config.loading import load_config
     from fbocc_core.labels.archive import write_whole
-    from fbocc_core.offline.benchmark import time_octomap, time_pipeline
+    from fbocc_core.offline.benchmark import time_octomap, time_pipeline, time_run
     from fbocc_core.offline.folder import describe_run
     from fbocc_core.pipeline import Pipeline
     from fbocc_core.sources.opening import open_source
@@ -37,6 +37,7 @@ def command(
     )
     recording, pipeline = open_source(source, config), Pipeline.from_config(config)
     figures, scans = time_pipeline(pipeline, islice(recording, frames))
+    figures["run_ms_per_frame"] = time_run(pipeline, recording, frames)
     if not find_spec("octomap"):
         typer.echo("OctoMap is left out, as it needs the 'bench' extra: pip install '.[bench]'", err=True)
     elif scans:
@@ -47,6 +48,7 @@ def command(
     typer.echo(f"{'ms':<10}{'median':>9}{'99%':>9}")
     for stage, times in figures["stages"].items():
         typer.echo(f"{stage:<10}{times['median_ms']:>9.1f}{times['p99_ms']:>9.1f}")
+    typer.echo(f"As `fbocc run`, with files read and written: {figures['run_ms_per_frame']:.1f} ms a frame")
     typer.echo(
         f"{figures['frames']} frames on {figures['hardware']}, in at most {figures['peak_memory_mb']} MB"
     )

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from fbocc_core.classes import FREE, MOVABLE_CLASSES
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative
+from fbocc_core.kernel import kernel
 
 _STATIC = np.array([label <= FREE and label not in MOVABLE_CLASSES for label in range(256)])
 
@@ -28,7 +28,7 @@ def count_flips(
     return _count(*before, *now, before_from_now)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _count(
     old_truth: np.ndarray,
     old_prediction: np.ndarray,

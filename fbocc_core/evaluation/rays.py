@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, field
 from functools import cache
 
-import numba
 import numpy as np
 
 from fbocc_core.classes import CLASS_COUNT, FREE
 from fbocc_core.evaluation.voxel import percent
 from fbocc_core.geometry.grid import Grid
+from fbocc_core.kernel import inlined, kernel
 
 THRESHOLDS = (1, 2, 4)  # metres
 MAX_ORIGINS = 8
@@ -61,7 +61,7 @@ def pick_origins(grid: Grid, path: np.ndarray) -> np.ndarray:
     return path[np.round(np.linspace(0, len(path) - 1, MAX_ORIGINS)).astype(int)]
 
 
-@numba.njit(inline="always")
+@inlined
 def _span(start: float, direction: float, size: int) -> tuple[float, float]:
     """From where to where along the ray it is within one axis of the grid."""
     if direction == 0:
@@ -70,7 +70,7 @@ def _span(start: float, direction: float, size: int) -> tuple[float, float]:
     return min(low, high), max(low, high)
 
 
-@numba.njit(inline="always")
+@inlined
 def _axis(start: float, direction: float, size: int, entry: float) -> tuple[int, int, int, float, float]:
     """The first index, its step, the steps left, the distance to the next face, and that between faces."""
     index = min(max(math.floor(start + entry * direction), 0), size - 1)
@@ -81,7 +81,7 @@ def _axis(start: float, direction: float, size: int, entry: float) -> tuple[int,
     return index, 0, 0, math.inf, math.inf
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _cast(
     both: np.ndarray,
     shape: tuple[int, int, int],

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import numba
 import numpy as np
 
 from fbocc_core.classes import CLASS_COUNT, FREE
+from fbocc_core.kernel import kernel
 
 NO_CLASS = FREE + 1  # the row and the column of UNLABELLED
 SIDE = NO_CLASS + 1
@@ -64,7 +64,7 @@ def count_by_group(truth: np.ndarray, prediction: np.ndarray, groups: np.ndarray
     return _count(truth, prediction, groups, count)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _count(truth: np.ndarray, prediction: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     counts = np.zeros((count, SIDE, SIDE), np.int64)
     for i in range(len(groups)):

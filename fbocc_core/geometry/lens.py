@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numba
 import numpy as np
 
 from fbocc_core.errors import InputError
+from fbocc_core.kernel import apply, kernel
 
 MODELS = ("plumb_bob", "rational_polynomial", "equidistant")
 
@@ -36,13 +37,15 @@ class Lens:
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pixels (n, 2) of optical-frame points (n, 3), and which of them (n,) are in the image."""
-        return _project(
-            np.ascontiguousarray(points),
-            np.array([self.fx, self.fy, self.cx, self.cy, self.width, self.height], np.float64),
-            self._coefficients,
-            self._fisheye,
-            math.cos(self._radial_table[0][-1]),
-        )
+        return _project(np.ascontiguousarray(points), *self._optics)
+
+    def sight(
+        self, points: np.ndarray, camera_from_points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The indices of the points (n, 3) that are in the image, their pixels and their distances."""
+        pose = camera_from_points.astype(points.dtype)
+        indices, local = _within_cone(np.ascontiguousarray(points), pose, self._cone)
+        return _visible(indices, local, *self._optics)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Unit optical-frame directions (n, 3) of pixels (n, 2). NaN where the lens forms no image."""
@@ -85,17 +88,35 @@ class Lens:
     def _coefficients(self) -> np.ndarray:
         return np.array((*self.distortion, *[0.0] * 8)[:8], np.float64)
 
-    @cached_property
+    @property
     def _radial_table(self) -> tuple[np.ndarray, np.ndarray]:
-        """Angle off the axis against image radius, up to where the polynomial folds back on itself."""
-        angles = np.linspace(0, math.radians(130 if self._fisheye else 85), 8192)
-        if self._fisheye:
-            radii = _fisheye_radius(angles, self._coefficients)
-        else:
-            radii = np.tan(angles) * _radial_gain(np.tan(angles) ** 2, self._coefficients)
-        folds = np.flatnonzero(~(np.diff(radii) > 0))
-        end = folds[0] + 1 if len(folds) else len(angles)
-        return angles[:end], radii[:end]
+        return _radial_table(self._fisheye, tuple(self._coefficients))
+
+    @cached_property
+    def _optics(self) -> tuple[np.ndarray, np.ndarray, bool, float]:
+        intrinsics = np.array([self.fx, self.fy, self.cx, self.cy, self.width, self.height], np.float64)
+        return intrinsics, self._coefficients, self._fisheye, math.cos(self._radial_table[0][-1])
+
+    @cached_property
+    def _cone(self) -> float:
+        """The cosine of an angle off the axis that holds the image, with room for tangential distortion."""
+        across = max(self.cx + 1, self.width - self.cx) / self.fx
+        down = max(self.cy + 1, self.height - self.cy) / self.fy
+        angles, radii = self._radial_table
+        room = 1.2 if any(self.distortion) else 1.0
+        return math.cos(
+            angles[min(int(radii.searchsorted(room * math.hypot(across, down))), len(angles) - 1)]
+        )
+
+
+@lru_cache(maxsize=64)
+def _radial_table(fisheye: bool, coefficients: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Angle off the axis against image radius, up to where the polynomial folds back on itself."""
+    angles, k = np.linspace(0, math.radians(130 if fisheye else 85), 8192), np.array(coefficients)
+    radii = _fisheye_radius(angles, k) if fisheye else np.tan(angles) * _radial_gain(np.tan(angles) ** 2, k)
+    folds = np.flatnonzero(~(np.diff(radii) > 0))
+    end = folds[0] + 1 if len(folds) else len(angles)
+    return angles[:end], radii[:end]
 
 
 @numba.extending.register_jitable
@@ -115,7 +136,7 @@ def _tangential(x: np.ndarray, y: np.ndarray, k: np.ndarray) -> tuple[np.ndarray
     return 2 * k[2] * x * y + k[3] * (r2 + 2 * x * x), k[2] * (r2 + 2 * y * y) + 2 * k[3] * x * y
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _project(
     points: np.ndarray, intrinsics: np.ndarray, k: np.ndarray, fisheye: bool, least_cosine: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -138,3 +159,35 @@ def _project(
         pixels[i, 0], pixels[i, 1] = column, row
         visible[i] = -0.5 <= column < width - 0.5 and -0.5 <= row < height - 0.5
     return pixels, visible
+
+
+@kernel
+def _within_cone(points: np.ndarray, pose: np.ndarray, least_cosine: float) -> tuple[np.ndarray, np.ndarray]:
+    """A quick first cut. Returns the indices that pass, and those points in the optical frame."""
+    inside, flat, cosine = np.empty(len(points), np.bool_), points.reshape(-1), np.float32(least_cosine)
+    for i in range(len(points)):
+        x, y, z = apply(pose, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
+        inside[i] = z > cosine * np.sqrt(x * x + y * y + z * z)
+    indices = np.flatnonzero(inside)
+    local = np.empty((len(indices), 3), points.dtype)
+    for n, k in enumerate(indices):
+        local[n, 0], local[n, 1], local[n, 2] = apply(pose, points[k, 0], points[k, 1], points[k, 2])
+    return indices, local
+
+
+@kernel
+def _visible(
+    indices: np.ndarray,
+    local: np.ndarray,
+    intrinsics: np.ndarray,
+    k: np.ndarray,
+    fisheye: bool,
+    cosine: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    pixels, visible = _project(local, intrinsics, k, fisheye, cosine)
+    distances, count = np.empty(len(local), local.dtype), 0
+    for i in range(len(local)):
+        indices[count], pixels[count, 0], pixels[count, 1] = indices[i], pixels[i, 0], pixels[i, 1]
+        distances[count] = np.sqrt(local[i, 0] ** 2 + local[i, 1] ** 2 + local[i, 2] ** 2)
+        count += visible[i]
+    return indices[:count], pixels[:count], distances[:count]

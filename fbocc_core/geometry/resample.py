@@ -1,9 +1,9 @@
 """Reading one voxel grid at the centres of another."""
 
-import numba
 import numpy as np
 
 from fbocc_core.geometry.grid import Grid
+from fbocc_core.kernel import kernel
 
 
 def index_from_metres(grid: Grid) -> np.ndarray:
@@ -23,7 +23,7 @@ def resample(
     return result
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _gather(values: np.ndarray, m: np.ndarray, result: np.ndarray) -> None:
     for i in range(result.shape[0]):
         for j in range(result.shape[1]):

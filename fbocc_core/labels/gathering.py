@@ -6,10 +6,10 @@ from fbocc_core.classes import CLASS_COUNT, FREE, STATE_FREE, STATE_OCCUPIED, UN
 from fbocc_core.frame import Box
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative, transform
+from fbocc_core.kernel import kernel
 from fbocc_core.labels.sweeps import GUESSED, Sweep
 from fbocc_core.labels.tally import Tally
 from fbocc_core.labels.windows import Window
-from fbocc_core.mapping.kernel import kernel
 
 _AGREEMENT, _LEAST_VOTES = 2 / 3, 2  # of the scans in which a model gave the voxel a class
 _LEAF_SCANS = (

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fbocc_core.geometry.grid import Grid
-from fbocc_core.mapping.kernel import inlined, kernel
+from fbocc_core.kernel import inlined, kernel
 
 SIDE, LAYERS = 480, 16  # cells, and the bits of a uint16
 _KERB = 0.3  # metres; anything lower is ground

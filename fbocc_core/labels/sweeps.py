@@ -11,9 +11,9 @@ from fbocc_core.frame import Box, Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.lens import Lens
 from fbocc_core.geometry.poses import relative, transform
+from fbocc_core.kernel import apply, kernel
 from fbocc_core.labels.files import lidar_position
 from fbocc_core.labels.relief import Relief, relief_of
-from fbocc_core.mapping.kernel import apply, kernel
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.sight import Sight, View
 from fbocc_core.models.interface import Predictor

@@ -9,7 +9,7 @@ import numpy as np
 from fbocc_core.classes import STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.resample import index_from_metres
-from fbocc_core.mapping.kernel import apply, kernel
+from fbocc_core.kernel import apply, kernel
 
 _STRIDE = 0.5  # voxels between two samples on a ray
 _RANGE_NOISE = 0.05  # metres

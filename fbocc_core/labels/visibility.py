@@ -8,7 +8,7 @@ import numpy as np
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.lens import Lens
 from fbocc_core.geometry.poses import transform
-from fbocc_core.mapping.kernel import inlined, kernel
+from fbocc_core.kernel import inlined, kernel
 
 _MOST_LINES = 400  # across or down an image
 _SKIN = 1e-3  # voxels

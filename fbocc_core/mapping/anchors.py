@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbocc_core.mapping.kernel import inlined, kernel
+from fbocc_core.kernel import inlined, kernel
 
 # A bin's fields: its lowest return's range, height and range-image row, and the top of what stands on it.
 RANGE, LOW, ROW, HIGH = 0, 1, 2, 3

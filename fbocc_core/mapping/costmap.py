@@ -1,15 +1,17 @@
 """Passable, blocked or unknown, and at what cost, for each cell around the vehicle."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from fbocc_core.classes import GROUND_CLASSES, NAMES
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
+from fbocc_core.kernel import kernel
 from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.guesses import Guesses, read_guesses
 from fbocc_core.mapping.inflation import HIGHEST_PASSABLE, INSCRIBED, LETHAL, PASSABLE, UNKNOWN, inflate
-from fbocc_core.mapping.kernel import kernel
 from fbocc_core.mapping.obstacles import Obstacles
 from fbocc_core.mapping.profile import BLIND, DROP, GROUND, STEEP
 from fbocc_core.mapping.scrolling import scroll
@@ -22,6 +24,14 @@ from fbocc_core.result import Costmap, Scan, Voxels
 MAX_SIDE = 4000
 _NEVER, _REFUSED = np.inf, -1.0  # ages of cells never seen, and of those last seen to be a drop or too steep
 _CAMERA_BLIND_RADIUS = 6.0  # metres; about where a car's level cameras first see the road
+
+
+class Sighting(NamedTuple):
+    window: Window
+    seconds: float  # since the last one
+    seen: np.ndarray  # what the scans show of each cell
+    blocked: np.ndarray
+    blind: np.ndarray  # the lidars' blind discs
 
 
 def costmap_side(config: Config) -> int:
@@ -44,15 +54,24 @@ class CostLayer:
         self._starting = True
         self._stamp_ns: int | None = None
 
-    def update(
-        self, scans: tuple[Scan, ...], views: tuple[View, ...], guessed: Voxels | None, status: Status
-    ) -> Costmap:
-        """`guessed` holds the merged voxels where a network ran."""
-        config, before, self._stamp_ns = self.config, self._stamp_ns, status.stamp_ns
+    def look(self, scans: tuple[Scan, ...], views: tuple[View, ...], status: Status) -> Sighting:
+        """The lidars' part, which need not wait for the network."""
+        vehicle, before, self._stamp_ns = self.config.vehicle, self._stamp_ns, status.stamp_ns
         seconds = 0.0 if before is None else (status.stamp_ns - before) / 1e9
-        window = Window.around(status.world_from_ego, self._side, config.costmap.resolution)
-        guesses = read_guesses(guessed, window, config.vehicle.height, status.lidar_live) if guessed else None
-        seen, blocked, blind = self._look(scans, views, window, seconds)
+        window = Window.around(status.world_from_ego, self._side, self.config.costmap.resolution)
+        limits = Limits(vehicle.max_step, vehicle.max_slope, vehicle.height, window.cell)
+        seen, blind = np.zeros(window.shape, np.uint8), np.zeros(window.shape, np.uint8)
+        surveys = [survey(scan, view, window, limits) for scan, view in zip(scans, views, strict=True)]
+        for scan, found in zip(scans, surveys, strict=True):
+            np.maximum(seen, found.seen, out=seen)
+            _disc(blind, window, scan.origin, found.blind_radius)
+        blocked = self._obstacles.update(surveys, views, window, limits, vehicle, seconds)
+        return Sighting(window, seconds, seen, blocked, blind)
+
+    def update(self, sighting: Sighting, guessed: Voxels | None, status: Status) -> Costmap:
+        """`guessed` holds the merged voxels where a network ran."""
+        (window, seconds, seen, blocked, blind), height = sighting, self.config.vehicle.height
+        guesses = read_guesses(guessed, window, height, status.lidar_live) if guessed else None
         if not status.may_clear:
             seen[seen != STEEP] = 0
         if guesses and status.cameras_clear:
@@ -61,19 +80,6 @@ class CostLayer:
             np.maximum(seen, blind, out=seen)
         passable = self._remember(seen, blind, window, status, seconds)
         return self._price(passable, blocked | (seen == STEEP), guesses, window, status)
-
-    def _look(
-        self, scans: tuple[Scan, ...], views: tuple[View, ...], window: Window, seconds: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What the scans show of each cell, the blocked cells, and the lidars' blind discs."""
-        vehicle = self.config.vehicle
-        limits = Limits(vehicle.max_step, vehicle.max_slope, vehicle.height, window.cell)
-        seen, blind = np.zeros(window.shape, np.uint8), np.zeros(window.shape, np.uint8)
-        surveys = [survey(scan, view, window, limits) for scan, view in zip(scans, views, strict=True)]
-        for scan, found in zip(scans, surveys, strict=True):
-            np.maximum(seen, found.seen, out=seen)
-            _disc(blind, window, scan.origin, found.blind_radius)
-        return seen, self._obstacles.update(surveys, views, window, limits, vehicle, seconds), blind
 
     def _remember(
         self, seen: np.ndarray, blind: np.ndarray, window: Window, status: Status, seconds: float

@@ -12,11 +12,11 @@ from fbocc_core.classes import STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.config import Config
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import transform
-from fbocc_core.mapping.kernel import apply, kernel
-from fbocc_core.mapping.memory import PointMemory, displaced, undercut
+from fbocc_core.kernel import apply, kernel
+from fbocc_core.mapping.climb import Climb
+from fbocc_core.mapping.memory import PointMemory
 from fbocc_core.mapping.rays import cast_rays, merge_rays, place, quarter
-from fbocc_core.mapping.scrolling import scroll
-from fbocc_core.mapping.sight import Sight, View, judge
+from fbocc_core.mapping.sight import Sight, View
 from fbocc_core.result import Measurement, Scan
 
 _TICK_NS = 100_000_000  # free space ages in these steps
@@ -29,7 +29,7 @@ class Evidence:
         self.grid = grid
         self.vehicle = config.vehicle  # may be replaced between frames
         self._lifetime = math.ceil(config.mapping.free_memory * 1e9 / _TICK_NS)
-        self._sight, self._hits = Sight(), PointMemory()
+        self._sight, self._hits, self._climb = Sight(), PointMemory(), Climb()
         self._marks = np.zeros(grid.shape, np.uint8)
         # Wide enough for the grid in any pose, and tall enough for a moderate tilt.
         side = math.ceil(math.hypot(*grid.shape)) + 4
@@ -49,10 +49,11 @@ class Evidence:
         before = stamp_ns if self._stamp_ns is None else min(self._stamp_ns, stamp_ns)
         self._stamp_ns = stamp_ns
         hits = self._cast(scans)
+        world_from_ego = self._climb.lifted(world_from_ego, hits)
         views = self._sight.views(scans) if views is None else views
         self._recall(hits, views, world_from_ego, (stamp_ns - before) / 1e9)
-        cell_from_voxel = self._follow(world_from_ego)
-        _age(self._spare, self._ticks_left, min(stamp_ns // _TICK_NS - before // _TICK_NS, 255))
+        cell_from_voxel = self._follow(world_from_ego, min(stamp_ns // _TICK_NS - before // _TICK_NS, 255))
+        np.copyto(self._ticks_left, self._spare)
         state = _exchange(self._marks, self._spare, self._ticks_left, cell_from_voxel, self._lifetime)
         return Measurement(self.grid, scans, state)
 
@@ -67,21 +68,17 @@ class Evidence:
         return np.concatenate(ends)
 
     def _recall(self, hits: np.ndarray, views: tuple[View, ...], pose: np.ndarray, seconds: float) -> None:
-        recalled = self._hits.recall(np.linalg.inv(pose))
-        verdicts = judge(recalled, views)
-        undercut(recalled, verdicts, self.vehicle.max_step)
-        keep = self._hits.review(verdicts, seconds * bool(views))
-        if views:
-            keep &= ~displaced(recalled, verdicts, self.vehicle)
+        recalled = self._hits.recall(pose)
+        keep = self._hits.review(recalled, views, seconds, self.vehicle, undercut=True)
         _mark(hits, recalled, keep, np.array(self.grid.origin, float), self.grid.voxel_size, self._marks)
         self._hits.renew(keep, hits, pose)
 
-    def _follow(self, world_from_ego: np.ndarray) -> np.ndarray:
-        """Scroll the volume into the spare one. Returns the map from a voxel's index to its place there."""
+    def _follow(self, world_from_ego: np.ndarray, ticks: int) -> np.ndarray:
+        """Scroll and age the volume into the spare one. Returns the map from a voxel to its place there."""
         size, origin = self.grid.voxel_size, np.array(self.grid.origin, float)
         centre = transform(world_from_ego, origin + self.grid.extent / 2)
         corner = np.floor(centre / size).astype(np.int64) - np.array(self._ticks_left.shape) // 2
-        scroll(self._ticks_left, corner - self._corner, self._spare, 0)
+        _scroll(self._ticks_left, corner - self._corner, ticks, self._spare)
         self._corner = corner
         cell_from_voxel = np.array(world_from_ego, float)
         cell_from_voxel[:3, 3] = transform(world_from_ego, origin + size / 2) / size - corner
@@ -102,20 +99,42 @@ def _mark(
     for i in range(len(hits)):
         x, y, z = place(hits, i, corner, size)
         marks[int(x), int(y), int(z)] |= _HIT * quarter(x, y)
+    # Two passes without branches: the first compiles to vector instructions.
+    voxels, quarters = np.empty(len(recalled), np.uint32), np.empty(len(recalled), np.uint8)
+    flat, (x0, y0, z0), scale = recalled.reshape(-1), corner.astype(np.float32), np.float32(1 / size)
     for i in range(len(recalled)):
-        x, y, z = place(recalled, i, corner, size)
-        if keep[i] and 0 <= x < nx and 0 <= y < ny and 0 <= z < nz:
-            keep[i] = marks[int(x), int(y), int(z)] & _HIT * quarter(x, y) == 0
-            marks[int(x), int(y), int(z)] |= _RECALLED
-        else:
-            keep[i] = False
+        u, v, w = (flat[3 * i] - x0) * scale, (flat[3 * i + 1] - y0) * scale, (flat[3 * i + 2] - z0) * scale
+        keep[i] &= (u >= 0) & (u < nx) & (v >= 0) & (v < ny) & (w >= 0) & (w < nz)
+        voxels[i], quarters[i] = (
+            ((np.int32(u) * ny + np.int32(v)) * nz + np.int32(w)) * keep[i],
+            quarter(u, v),
+        )
+    cells = marks.reshape(-1)
+    for i, voxel in enumerate(voxels):
+        cells[voxel] |= _RECALLED * keep[i]
+        keep[i] &= cells[voxel] & _HIT * quarters[i] == 0
 
 
 @kernel
-def _age(volume: np.ndarray, copy: np.ndarray, ticks: int) -> None:
-    step, first, second = np.uint8(ticks), volume.reshape(-1), copy.reshape(-1)
-    for i in range(len(first)):
-        first[i] = second[i] = max(first[i], step) - step
+def _scroll(volume: np.ndarray, shift: np.ndarray, ticks: int, target: np.ndarray) -> None:
+    """A whole slice at a time, since columns are too short for vector instructions."""
+    (side, _, layers), step = volume.shape, np.uint8(ticks)
+    size, by, within = (
+        side * layers,
+        shift[1] * layers + shift[2],
+        abs(shift[1]) < side and abs(shift[2]) < layers,
+    )
+    # Without the layers that would wrap into the next column.
+    kept = np.zeros((side, layers), np.uint8)
+    kept[:, max(-shift[2], 0) : max(layers - shift[2], 0)] = 255
+    for x in range(side):
+        row = target[x].reshape(-1)
+        row[:] = 0
+        if within and 0 <= x + shift[0] < side:
+            old, first = volume[x + shift[0]].reshape(-1)[max(by, 0) :], max(-by, 0)
+            new, mask = row[first:], kept.reshape(-1)[first:]
+            for i in range(size - abs(by)):
+                new[i] = np.uint8(max(old[i], step) - step) & mask[i]
 
 
 @kernel

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fbocc_core.classes import FREE, GROUND_CLASSES, STATE_FREE, STATE_OCCUPIED
-from fbocc_core.mapping.kernel import kernel
+from fbocc_core.kernel import kernel
 from fbocc_core.mapping.window import Window
 from fbocc_core.result import Voxels
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbocc_core.config import Config
-from fbocc_core.mapping.kernel import inlined, kernel
+from fbocc_core.kernel import inlined, kernel
 
 UNKNOWN, PASSABLE, HIGHEST_PASSABLE, INSCRIBED, LETHAL = -1, 0, 98, 99, 100
 _STEPS = 64  # table entries per cell

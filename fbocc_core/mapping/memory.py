@@ -3,31 +3,46 @@
 import numpy as np
 
 from fbocc_core.config.mapping import VehicleConfig
-from fbocc_core.mapping.kernel import apply, kernel
-from fbocc_core.mapping.sight import BENEATH, MISSED, PIERCED
+from fbocc_core.kernel import apply, kernel
+from fbocc_core.mapping.sight import BENEATH, MISSED, PIERCED, View, judge
 
 PATIENCE = 0.7  # seconds for which a point may be missed. One that was pierced goes three times as fast
 _LONGEST_LOOK = 0.5  # seconds that one scan can count for
-_CELL, _NEAR_CELLS = 0.2, 64  # the columns in which `undercut` looks, each way from the vehicle
+_ANCHOR_STEP = 256.0  # metres
+_CELL, _NEAR_CELLS = 0.2, 64  # the columns in which `_undercut` looks, each way from the vehicle
 
 
 class PointMemory:
     """Points keep their exact world position, so no amount of driving and turning smears them."""
 
     def __init__(self) -> None:
-        self._rows = np.zeros((0, 5))  # x, y, z in the world; seconds of doubt; how fast doubt grows
+        self._rows = np.zeros((0, 5), np.float32)  # x, y, z; seconds of doubt; how fast doubt grows
+        self._anchor = np.zeros(3)  # where they count from, so that float32 is precise anywhere on Earth
 
-    def recall(self, ego_from_world: np.ndarray) -> np.ndarray:
+    def recall(self, world_from_ego: np.ndarray) -> np.ndarray:
         """The points, float32 (n, 3), in the ego frame."""
-        return _recall(self._rows, ego_from_world)
+        return _recall(self._rows, np.linalg.inv(self._anchored(world_from_ego)).astype(np.float32))
 
-    def review(self, verdicts: np.ndarray, seconds: float, pace: np.ndarray | None = None) -> np.ndarray:
-        """Apply the verdicts on the recalled points, after `seconds` of looking. Returns which survive.
-
-        `pace` (n,) scales how fast doubt grows for each.
-        """
-        looks = np.full(len(verdicts), min(seconds, _LONGEST_LOOK))
-        return _doubt(self._rows, verdicts, looks if pace is None else looks * pace)
+    def review(
+        self,
+        recalled: np.ndarray,
+        views: tuple[View, ...],
+        seconds: float,
+        vehicle: VehicleConfig,
+        pace: np.ndarray | None = None,
+        undercut: bool = False,
+    ) -> np.ndarray:
+        """Which recalled points survive `seconds` of looking. `pace` (n,) scales how fast doubt grows."""
+        if not views:
+            return np.ones(len(recalled), bool)
+        verdicts = judge(recalled, views)
+        if undercut:
+            _undercut(recalled, verdicts, vehicle.max_step)
+        looks = np.full(len(verdicts), min(seconds, _LONGEST_LOOK), np.float32)
+        if pace is not None:
+            looks *= pace
+        body = np.array([vehicle.front, vehicle.rear, vehicle.width / 2, vehicle.max_step, vehicle.height])
+        return _doubt(self._rows, recalled, verdicts, looks, body)
 
     @property
     def doubted(self) -> np.ndarray:
@@ -36,21 +51,20 @@ class PointMemory:
 
     def renew(self, keep: np.ndarray, fresh: np.ndarray, world_from_ego: np.ndarray) -> None:
         """Keep some of the recalled points, and add ego-frame ones."""
-        self._rows = _renew(self._rows, keep, fresh, world_from_ego)
+        anchor = np.round(world_from_ego[:3, 3] / _ANCHOR_STEP) * _ANCHOR_STEP
+        if (anchor != self._anchor).any():
+            self._rows[:, :3] += self._anchor - anchor
+            self._anchor = anchor
+        self._rows = _renew(self._rows, keep, fresh, self._anchored(world_from_ego))
 
-
-def displaced(points: np.ndarray, verdicts: np.ndarray, vehicle: VehicleConfig) -> np.ndarray:
-    """Which points lie where the vehicle now is, as those of a car that it follows closely soon do.
-
-    A low thing under the beams is never among them: the bumper may be just short of it.
-    """
-    x, y, z = points.T
-    inside = (x < vehicle.front) & (x > -vehicle.rear) & (np.abs(y) < vehicle.width / 2)
-    return inside & (z > vehicle.max_step) & (z < vehicle.height) & (verdicts != BENEATH)
+    def _anchored(self, world_from_ego: np.ndarray) -> np.ndarray:
+        pose = np.array(world_from_ego, float)
+        pose[:3, 3] -= self._anchor
+        return pose
 
 
 @kernel
-def undercut(points: np.ndarray, verdicts: np.ndarray, ground: float) -> None:
+def _undercut(points: np.ndarray, verdicts: np.ndarray, ground: float) -> None:
     """A point under the lowest beam goes with the pierced points over it, unless it is as low as `ground`.
 
     The bumper of a car close ahead slips into the blind zone before any beam can show that it has moved on.
@@ -59,8 +73,10 @@ def undercut(points: np.ndarray, verdicts: np.ndarray, ground: float) -> None:
     gone = np.full((side + 2, side + 2), -np.inf, np.float32)  # the highest pierced point
     for wanted in (PIERCED, BENEATH):
         for i in range(len(points)):
+            if verdicts[i] != wanted:
+                continue
             x, y = points[i, 0] / _CELL + _NEAR_CELLS, points[i, 1] / _CELL + _NEAR_CELLS
-            if verdicts[i] != wanted or not (0 <= x < side and 0 <= y < side and points[i, 2] > ground):
+            if not (0 <= x < side and 0 <= y < side and points[i, 2] > ground):
                 continue
             row, column = int(x) + 1, int(y) + 1
             if wanted == PIERCED:
@@ -70,34 +86,42 @@ def undercut(points: np.ndarray, verdicts: np.ndarray, ground: float) -> None:
 
 
 @kernel
-def _recall(rows: np.ndarray, ego_from_world: np.ndarray) -> np.ndarray:
-    points = np.empty((len(rows), 3), np.float32)
+def _recall(rows: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    points, flat = np.empty(3 * len(rows), np.float32), rows.reshape(-1)
     for i in range(len(rows)):
-        points[i, 0], points[i, 1], points[i, 2] = apply(ego_from_world, rows[i, 0], rows[i, 1], rows[i, 2])
-    return points
+        points[3 * i], points[3 * i + 1], points[3 * i + 2] = apply(
+            pose, flat[5 * i], flat[5 * i + 1], flat[5 * i + 2]
+        )
+    return points.reshape(-1, 3)
 
 
 @kernel
-def _doubt(rows: np.ndarray, verdicts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    survives = np.empty(len(rows), np.bool_)
-    for i in range(len(rows)):
-        if verdicts[i] == PIERCED:  # it stays in doubt, since a moving lidar's beam seldom passes twice
-            rows[i, 4] = 3.0
-        rows[i, 3] += seconds[i] * max(rows[i, 4], 1.0 if verdicts[i] == MISSED else 0.0)
-        survives[i] = rows[i, 3] < PATIENCE
+def _doubt(
+    rows: np.ndarray, points: np.ndarray, verdicts: np.ndarray, seconds: np.ndarray, body: np.ndarray
+) -> np.ndarray:
+    survives, (front, rear, side, step, top) = np.empty(len(rows), np.bool_), body
+    for i, verdict in enumerate(verdicts):
+        # A pierced point stays in doubt, since a moving lidar's beam seldom passes twice.
+        rows[i, 4] = max(rows[i, 4], np.float32(3 * (verdict == PIERCED)))
+        rows[i, 3] += seconds[i] * max(rows[i, 4], np.float32(verdict == MISSED))
+        # The vehicle soon is where a followed car was. But its bumper may be just short of a low thing.
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        displaced = (
+            (x < front) & (x > -rear) & (abs(y) < side) & (z > step) & (z < top) & (verdict != BENEATH)
+        )
+        survives[i] = (rows[i, 3] < PATIENCE) & ~displaced
     return survives
 
 
 @kernel
-def _renew(rows: np.ndarray, keep: np.ndarray, fresh: np.ndarray, world_from_ego: np.ndarray) -> np.ndarray:
-    renewed, count = np.zeros((len(rows) + len(fresh), 5)), 0
+def _renew(rows: np.ndarray, keep: np.ndarray, fresh: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    renewed, count = np.empty((len(rows) + len(fresh), 5), np.float32), 0
     for i in range(len(rows)):
-        if keep[i]:
-            for k in range(5):
-                renewed[count, k] = rows[i, k]
-            count += 1
+        for k in range(5):
+            renewed[np.uint64(count), k] = rows[i, k]
+        count += keep[i]
     for i in range(len(fresh)):
-        x, y, z = apply(world_from_ego, fresh[i, 0], fresh[i, 1], fresh[i, 2])
-        renewed[count, 0], renewed[count, 1], renewed[count, 2] = x, y, z
-        count += 1
-    return renewed[:count]
+        x, y, z = apply(pose, fresh[i, 0], fresh[i, 1], fresh[i, 2])
+        for k, value in enumerate((x, y, z, 0.0, 0.0)):
+            renewed[count + i, k] = value
+    return renewed[: count + len(fresh)]

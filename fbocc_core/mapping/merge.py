@@ -5,7 +5,7 @@ import numpy as np
 from fbocc_core.classes import FREE, GROUND_CLASSES, STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.frame import Camera, Frame
 from fbocc_core.geometry.poses import relative
-from fbocc_core.mapping.kernel import kernel
+from fbocc_core.kernel import kernel
 from fbocc_core.mapping.rays import cast_rays
 from fbocc_core.mapping.watch import Status
 from fbocc_core.result import Measurement, Prediction, Voxels

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fbocc_core.config.mapping import VehicleConfig
+from fbocc_core.kernel import apply, kernel
 from fbocc_core.mapping.anchors import Limits
-from fbocc_core.mapping.kernel import apply, kernel
-from fbocc_core.mapping.memory import PointMemory, displaced
-from fbocc_core.mapping.sight import View, hanging, judge
+from fbocc_core.mapping.memory import PointMemory
+from fbocc_core.mapping.sight import View, hanging
 from fbocc_core.mapping.terrain import Survey
 from fbocc_core.mapping.window import Window
 
@@ -42,13 +42,10 @@ class Obstacles:
         highest, slots = _highest(points, _cells(points, cells_from_ego, window.side), window.side)
         fresh = points.take(highest, axis=0)
 
-        recalled = self._memory.recall(np.linalg.inv(window.world_from_ego))
+        recalled = self._memory.recall(window.world_from_ego)
         cells = _cells(recalled, cells_from_ego, window.side)
         elusive = np.abs(np.hypot(recalled[:, 0], recalled[:, 1]) - self._bar_ranges) > _MOVED
-        verdicts = judge(recalled, views)
-        keep = self._memory.review(verdicts, seconds * bool(views), np.where(elusive, _THIN_PACE, 1.0))
-        if views:
-            keep &= ~displaced(recalled, verdicts, vehicle)
+        keep = self._memory.review(recalled, views, seconds, vehicle, np.where(elusive, _THIN_PACE, 1.0))
         heights = recalled @ window.window_from_ego[2, :3]
         for found in surveys:
             # Beams that pass a thing and land on the ground where it stood need no second opinion.

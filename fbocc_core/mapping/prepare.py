@@ -6,7 +6,7 @@ from fbocc_core.config import Config
 from fbocc_core.config.mapping import VehicleConfig
 from fbocc_core.frame import Frame, Lidar
 from fbocc_core.geometry.poses import relative
-from fbocc_core.mapping.kernel import apply, kernel
+from fbocc_core.kernel import apply, kernel
 from fbocc_core.result import Scan
 
 MAX_RANGE = 1000.0  # metres; anything farther is a driver's way to say "no return"

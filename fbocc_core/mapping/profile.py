@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fbocc_core.kernel import inlined, kernel
 from fbocc_core.mapping.anchors import (
     BASELINE,
     BIN,
@@ -17,7 +18,6 @@ from fbocc_core.mapping.anchors import (
     Limits,
     is_foot,
 )
-from fbocc_core.mapping.kernel import inlined, kernel
 
 # What a scan shows of a place, by rising precedence. BLIND is under the lowest beam.
 UNSEEN, BLIND, DROP, GROUND, STEEP = 0, 1, 2, 3, 4

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbocc_core.geometry.grid import Grid
-from fbocc_core.mapping.kernel import inlined, kernel
+from fbocc_core.kernel import inlined, kernel
 
 _INSET = 1e-6  # voxels; rays are clipped this far inside the grid, so that rounding never steps outside
 _FRACTION = 40  # bits after the point in integer coordinates

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fbocc_core.kernel import apply, inlined, kernel
 from fbocc_core.mapping.anchors import ANCHOR_FIELDS, HIGH, LOW, RANGE, ROW, Limits, find_anchors
-from fbocc_core.mapping.kernel import apply, inlined, kernel
 from fbocc_core.mapping.profile import BLIND, DROP, UNSEEN, fill_heights, fill_verdicts
 from fbocc_core.mapping.sight import ROWS, View, beam_gaps, turn_of
 from fbocc_core.result import Scan

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbocc_core.mapping.kernel import apply, inlined, kernel
+from fbocc_core.kernel import apply, inlined, kernel
 from fbocc_core.result import Scan
 
-# Verdicts, by rising strength.
-UNTESTED = 0  # hidden, out of view, or where a surface may well be
+# Verdicts, by rising strength. 0 is none: hidden, out of view, or where a surface may well be.
 BENEATH = 1  # under the lowest beam
 MISSED = 2  # the beams on both sides of it went past, or met only sky
 PIERCED = 3  # a beam went right through it

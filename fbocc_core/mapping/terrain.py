@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fbocc_core.kernel import inlined, kernel
 from fbocc_core.mapping.anchors import Limits
-from fbocc_core.mapping.kernel import inlined, kernel
 from fbocc_core.mapping.profile import DROP, GROUND, STEEP, USUAL_GRADE
 from fbocc_core.mapping.sectors import SECTORS, Sectors, polar, trace
 from fbocc_core.mapping.sight import View

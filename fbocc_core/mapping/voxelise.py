@@ -5,7 +5,7 @@ import numpy as np
 from fbocc_core.classes import UNLABELLED
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.resample import index_from_metres
-from fbocc_core.mapping.kernel import apply, kernel
+from fbocc_core.kernel import apply, kernel
 from fbocc_core.result import Scan
 
 
@@ -31,9 +31,9 @@ def vote(volume: np.ndarray, grid: Grid, grid_from_ego: np.ndarray, scans: tuple
 @kernel
 def _locate(points: np.ndarray, index_from_points: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
     """Flat indices, -1 outside."""
-    voxels, (nx, ny, nz) = np.empty(len(points), np.int32), shape
+    voxels, (nx, ny, nz), flat = np.empty(len(points), np.int32), shape, points.ravel()
     for i in range(len(points)):
-        x, y, z = apply(index_from_points, points[i, 0], points[i, 1], points[i, 2])
+        x, y, z = apply(index_from_points, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
         inside = (x >= 0) & (x < nx) & (y >= 0) & (y < ny) & (z >= 0) & (z < nz)
         voxels[i] = (int(x) * ny + int(y)) * nz + int(z) if inside else -1
     return voxels

@@ -1,6 +1,7 @@
 """The average of several networks, and of mirrored and scaled copies of the scene."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -45,24 +46,20 @@ class AveragingPredictor:
                     )
                     changed = Measurement(grid, tuple(map(change.scan, measurement.scans)), state)
                     pose = change.pose(frame.world_from_ego)
-                    encoded, decoded, own = member.run(
-                        frame, pose, changed, tuple(map(change.photo, photos)), next(earlier, ())
-                    )
+                    glance = partial(member.glance, tuple(map(change.photo, photos)), grid)
+                    _, decoded, own = member.run(frame, pose, changed, glance, next(earlier, ()))
                     histories.append(own)
                     places = resample(numbers, grid, grid, change.matrix, -1).ravel()
                     weights = (places >= 0) * np.float32(weight)
                     share = weights * decoded.occupancy.sigmoid().cpu().numpy().ravel()[places]
                     occupied, total = occupied + share, total + weights
-                    passes.append((member, encoded, decoded, places, share))
+                    passes.append((decoded.classes, places, share))
             probability = occupied / total
             wanted = np.flatnonzero((probability >= 0.5) | (measurement.state.ravel() == STATE_OCCUPIED))
             votes = np.zeros((len(wanted), CLASS_COUNT), np.float32)
-            for member, encoded, decoded, places, share in passes:
-                theirs, row_of = np.zeros(grid.voxel_count, bool), np.zeros(grid.voxel_count, np.int64)
-                theirs[places[wanted]] = True
-                selection, logits = member.classify(encoded, decoded, theirs)
-                row_of[selection.voxels] = selection.answers
-                votes += share[wanted, None] * logits.softmax(1).cpu().numpy()[row_of[places[wanted]]]
+            for scores, places, share in passes:
+                theirs = torch.from_numpy(places[wanted].clip(0)).to(scores.hits.device)
+                votes += share[wanted, None] * scores.at(theirs).softmax(1).cpu().numpy()
         classes = np.zeros(grid.voxel_count, np.uint8)
         classes[wanted] = votes.argmax(1)
         return Prediction(probability.reshape(grid.shape), classes.reshape(grid.shape)), histories

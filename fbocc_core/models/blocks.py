@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fbocc_core.models.portable import exporting, gathered_sums
+from fbocc_core.models.portable import exporting
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -80,6 +80,11 @@ def from_rows(x: Tensor, like: Tensor) -> Tensor:
     return x.view(like.shape[0], *like.shape[2:], x.shape[1]).movedim(-1, 1)
 
 
+def rounded_up(x: Tensor) -> Tensor:
+    """With rows of zeros added, since the CPU's matrix library compiles a new kernel for every new size."""
+    return x if exporting() else torch.cat([x, x.new_zeros(-len(x) % 1024, *x.shape[1:])])
+
+
 def bilinear_corners(row: Tensor, column: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
     """The flat cells (..., 4) around fractional positions, and their weights. The border repeats."""
     row, column = row.clamp(0, height - 1), column.clamp(0, width - 1)
@@ -87,21 +92,5 @@ def bilinear_corners(row: Tensor, column: Tensor, height: int, width: int) -> tu
     down, right = row - top, column - left
     both = down * right
     weights = torch.stack([1 - down - right + both, right - both, down - both, both], -1)
-    steps = torch.tensor([0, 1, width, width + 1], device=row.device)
-    return (top * width + left).long().unsqueeze(-1) + steps, weights
-
-
-def weighted_sums(table: Tensor, index: Tensor, weights: Tensor, counts: Tensor | None = None) -> Tensor:
-    """Sum weighted rows of a table, in float32 and in a fixed order, so that runs repeat exactly.
-
-    Each row of `index` makes one sum. With `counts`, each sum takes that many of its entries in turn.
-    """
-    if exporting():
-        return gathered_sums(table, index, weights, counts)
-    if counts is None:
-        starts = torch.arange(0, index.numel(), index.shape[-1], device=index.device)
-    else:
-        starts = counts.cumsum(0) - counts
-    return functional.embedding_bag(
-        index.flatten(), table.float(), starts, mode="sum", per_sample_weights=weights.flatten().float()
-    )
+    first = (top * width + left).long()
+    return torch.stack([first, first + 1, first + width, first + (width + 1)], -1), weights

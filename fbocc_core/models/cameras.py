@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fbocc_core.models.architecture import Architecture
-from fbocc_core.models.blocks import bilinear_corners, conv, enlarge, fold_norms, rows, weighted_sums
+from fbocc_core.models.backward_projection import BackwardProjection
+from fbocc_core.models.blocks import bilinear_corners, conv, enlarge, fold_norms, rows
 from fbocc_core.models.inputs import Inputs
-from fbocc_core.models.portable import owners
 from fbocc_core.models.projection_tables import RAY_FEATURES
 from fbocc_core.models.resnet import ResNet
+from fbocc_core.models.sums import weighted_sums
 
 
 class CameraFeatures(NamedTuple):
@@ -47,11 +48,14 @@ class ImageEncoder(nn.Module):
 
     def forward(self, images: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """Context and depth logits, a row for each feature pixel."""
-        images = ((images.flatten(2).float() - self.mean) / self.std).view(images.shape).movedim(-1, 1)
+        images = images.flatten(2).float().sub_(self.mean).div_(self.std).view(images.shape)
+        # The mean colour of each feature pixel. Rows first, as pooling 3 channels at once is slow.
+        strips = images.unflatten(1, (-1, self.stride)).mean(2)
+        colour, images = strips.unflatten(2, (-1, self.stride)).mean(3), images.movedim(-1, 1)
         maps = self.backbone(images)[-len(self.laterals) :]
         levels = [lateral(level) for lateral, level in zip(self.laterals, maps, strict=True)]
-        colour = functional.avg_pool2d(images, self.stride)
-        levels[0] = levels[0] + self.geometry(torch.cat([rays.movedim(-1, 1), colour], 1))
+
+        levels[0] = levels[0] + self.geometry(torch.cat([rays, colour], -1).movedim(-1, 1))
         x = self.top(levels[-1].relu())
         for level in reversed(levels):
             x = level + enlarge(x, level)
@@ -67,38 +71,6 @@ def forward_projection(context: Tensor, depth: Tensor, inputs: Inputs) -> Tensor
     )
 
 
-class BackwardProjection(nn.Module):
-    """Each cell in a frustum looks at a few learned places in that image."""
-
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.points, self.size = architecture.sampling_points, architecture.feature_size
-        self.layer_queries = nn.Parameter(
-            torch.randn(architecture.camera_layers, architecture.context_width) * 0.1
-        )
-        self.sampling = nn.Linear(architecture.context_width, 3 * self.points)
-        nn.init.zeros_(self.sampling.weight)
-        with torch.no_grad():  # the points start spread over the cell's height
-            self.sampling.bias.zero_()[: self.points] = torch.linspace(-0.5, 0.5, self.points)
-
-    def forward(self, queries: Tensor, context: Tensor, depth: Tensor, inputs: Inputs) -> Tensor:
-        (width, height), counts, bins = self.size, inputs.query_counts, depth.shape[1]
-        queries = (queries.view(-1, *self.layer_queries.shape) + self.layer_queries).flatten(0, 1)
-        cells = owners(counts, inputs.query_cameras.shape[0])
-        down, right, attention = self.sampling(queries).float().index_select(0, cells).t().split(self.points)
-        row, column, depth_bin = inputs.query_places.t()
-        pixels, weights = bilinear_corners((row + down).t(), (column + right).t(), height, width)
-        pixels = pixels + (inputs.query_cameras * (height * width)).view(-1, 1, 1)
-        # A cell takes from a pixel only as far as their depths agree, so it cannot see through walls.
-        nearby = functional.avg_pool1d(depth[None], 3, 1, 1)[0] * 3
-        entries = pixels * bins + depth_bin.round().clamp(0, bins - 1).long().view(-1, 1, 1)
-        consistency = nearby.flatten().index_select(0, entries.flatten()).view_as(weights)
-        weights = weights * consistency * attention.softmax(0).t().unsqueeze(-1)
-        return weighted_sums(context, pixels, weights, counts * (4 * self.points)) / counts.clamp(
-            min=1
-        ).unsqueeze(1)
-
-
 class ViewGate(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -106,10 +78,15 @@ class ViewGate(nn.Module):
         nn.init.constant_(self.gate.bias, 2.0)
 
     def forward(self, lifted: Tensor, sampled: Tensor) -> tuple[Tensor, Tensor]:
-        gate = self.gate(torch.cat([lifted, sampled], 1)).float().sigmoid()
-        return torch.lerp(sampled, lifted, gate) + self.product(lifted * sampled) + 0.5 * (
-            lifted + sampled
-        ), gate
+        lifted, sampled = (each.to(self.product.weight.dtype) for each in (lifted, sampled))
+        gate = self.gate(torch.cat([lifted, sampled], 1)).sigmoid()
+        # The gated mix, the mean as a residual, and the product term.
+        mixed = (
+            ((lifted - sampled) * gate.expand_as(lifted).contiguous())
+            .add_(lifted, alpha=0.5)
+            .add_(sampled, alpha=1.5)
+        )
+        return mixed.add_(self.product(lifted * sampled)), gate
 
 
 class CameraBranch(nn.Module):
@@ -121,8 +98,9 @@ class CameraBranch(nn.Module):
         self.view_gate = ViewGate(architecture.context_width)
         self.trust_in_lidar = nn.Parameter(torch.tensor(4.0))
 
-    def forward(self, inputs: Inputs) -> CameraFeatures:
-        context, depth_logits = self.encoder(inputs.images, inputs.rays)
+    def forward(self, inputs: Inputs, encoded: tuple[Tensor, Tensor] | None = None) -> CameraFeatures:
+        """`encoded` is the encoder's output, for a caller that ran it ahead."""
+        context, depth_logits = encoded or self.encoder(inputs.images, inputs.rays)
         context = functional.pad(context, (1, 0), value=1.0)  # the first channel sums to the confidence
         hint = inputs.lidar_bins.view(-1, 1)
         gap = torch.arange(depth_logits.shape[1], device=hint.device) - hint
@@ -132,7 +110,7 @@ class CameraBranch(nn.Module):
         lifted = summed / (1 + summed[:, :1])  # or near cells, which many rays cross, would drown far ones
         branches, gate = {} if self.views == "backward" else {"forward": lifted}, None
         if self.views != "forward":
-            queries = branches.get("forward", torch.zeros_like(lifted))
+            queries = lifted if branches else torch.zeros_like(lifted)
             branches["backward"] = self.backward_projection(queries, context, depth, inputs)
         if self.views == "both":
             volume, gate = self.view_gate(*branches.values())

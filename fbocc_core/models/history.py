@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.resample import resample
 from fbocc_core.models.architecture import Architecture
-from fbocc_core.models.blocks import bilinear_corners, conv, from_rows, rows, weighted_sums
+from fbocc_core.models.blocks import bilinear_corners, conv, from_rows, rows
+from fbocc_core.models.sums import weighted_sums
 
 SPAN = 2.0  # seconds that a frame stays of use
 MAX_OFFSET = 4.0  # cells by which a moving thing may be fetched

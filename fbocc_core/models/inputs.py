@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fbocc_core.kernel import kernel
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.observation import Photo
-from fbocc_core.models.point_features import point_features
-from fbocc_core.models.projection_tables import project, projection_tables
+from fbocc_core.models.points.features import PointFeatures, point_features
+from fbocc_core.models.projection_tables import Tables, projection_tables
 from fbocc_core.result import Measurement
 
 
@@ -19,7 +20,7 @@ class Inputs(NamedTuple):
 
     state: Tensor  # uint8 (batch, x, y, z)
     columns: Tensor  # (batch, x, y, features)
-    hit_voxels: Tensor  # (hits,) flat indices into state
+    hit_voxels: Tensor  # (hits,) rising flat indices into state
     hit_features: Tensor  # (hits, features)
     hit_cameras: Tensor  # (hits,) the camera that sees each
     hit_looks: Tensor  # (hits, 6): its feature row and column there, 1 if any camera sees it, and its colour
@@ -40,50 +41,70 @@ def encode(
     measurement: Measurement,
     photos: tuple[Photo, ...],
     architecture: Architecture,
-    backward_cameras: tuple[str, ...] = (),
+    tables: Tables | None = None,
 ) -> Inputs:
+    tables = tables or projection_tables(photos, measurement.grid, architecture)
+    return gather(measurement, describe_hits(measurement, architecture), photos, tables, architecture)
+
+
+def describe_hits(measurement: Measurement, architecture: Architecture) -> PointFeatures:
     scans = measurement.scans if architecture.lidar else ()
-    hits = point_features(scans, measurement.grid, architecture.intensity)
-    width, height = architecture.image_size
-    images = np.array([photo.pixels for photo in photos], np.uint8).reshape(-1, height, width, 3)
+    return point_features(scans, measurement.state, measurement.grid, architecture.intensity)
+
+
+def gather(
+    measurement: Measurement,
+    hits: PointFeatures,
+    photos: tuple[Photo, ...],
+    tables: Tables,
+    architecture: Architecture,
+) -> Inputs:
     cameras, looks = np.zeros(len(hits.voxels), np.int64), np.zeros((len(hits.voxels), 6), np.float32)
     lidar_bins = np.empty((len(photos), *architecture.feature_size[::-1]), np.float32)
     for number, photo in enumerate(photos):
-        seen, pixels, distance = project(hits.centroids, photo.ego_from_camera, photo.lens)
-        column, row = (pixels + 0.5).astype(np.int64).T
-        colour = photo.pixels[row.clip(max=height - 1), column.clip(max=width - 1)] + np.float32(8)
-        brightness = colour.mean(axis=1, keepdims=True)
-        place = (pixels[:, ::-1] + 0.5) / architecture.stride - 0.5
-        chroma = 4 * (colour[:, 1:] / brightness - 1)
-        looks[seen] = np.column_stack(
-            [place, np.ones(len(seen), np.float32), np.log(brightness / 100), chroma]
-        )
-        cameras[seen] = number
-        lidar_bins[number] = nearest_bins(pixels, distance, architecture)
-    arrays = (
-        *(
-            measurement.state[None],
-            hits.columns[None],
-            hits.voxels,
-            hits.features,
-            cameras,
-            looks,
-            images,
-            lidar_bins,
-        ),
-        *projection_tables(photos, measurement.grid, architecture, backward_cameras),
+        seen, pixels, distance = photo.sight(hits.centroids)
+        _look(seen, pixels, np.ascontiguousarray(photo.pixels), architecture.stride, looks)
+        cameras[seen], lidar_bins[number] = number, nearest_bins(pixels, distance, architecture)
+    lidar = measurement.state[None], hits.columns[None], hits.voxels, hits.features
+    return Inputs(
+        *map(torch.from_numpy, (*lidar, cameras, looks, pictures(photos, architecture), lidar_bins, *tables))
     )
-    return Inputs(*map(torch.from_numpy, arrays))
+
+
+@kernel
+def _look(seen: np.ndarray, pixels: np.ndarray, picture: np.ndarray, stride: int, looks: np.ndarray) -> None:
+    for i, hit in enumerate(seen):
+        column, row = pixels[i, 0] + 0.5, pixels[i, 1] + 0.5
+        colour = picture[min(int(row), picture.shape[0] - 1), min(int(column), picture.shape[1] - 1)]
+        red, green, blue = colour[0] + 8.0, colour[1] + 8.0, colour[2] + 8.0
+        brightness = (red + green + blue) / 3
+        looks[hit, 0], looks[hit, 1], looks[hit, 2] = row / stride - 0.5, column / stride - 0.5, 1
+        looks[hit, 3] = np.log(np.float32(brightness / 100))
+        looks[hit, 4], looks[hit, 5] = 4 * (green / brightness - 1), 4 * (blue / brightness - 1)
+
+
+def pictures(photos: tuple[Photo, ...], architecture: Architecture) -> np.ndarray:
+    return np.array([photo.pixels for photo in photos], np.uint8).reshape(
+        -1, *architecture.image_size[::-1], 3
+    )
 
 
 def nearest_bins(pixels: np.ndarray, distance: np.ndarray, architecture: Architecture) -> np.ndarray:
     """The depth bin of the nearest point in each feature pixel, (h, w), or -1 where there is none."""
-    width, height = architecture.feature_size
-    column, row = ((pixels + 0.5) / architecture.stride).astype(np.int64).T
-    nearest = np.full(height * width, np.inf, np.float32)
-    np.minimum.at(nearest, row.clip(max=height - 1) * width + column.clip(max=width - 1), distance)
-    bins = architecture.bin_of(nearest).reshape(height, width)
+    bins = architecture.bin_of(_nearest(pixels, distance, architecture.stride, *architecture.feature_size))
     return np.where((bins >= 0) & (bins <= architecture.depth_bins - 1), bins, -1)
+
+
+@kernel
+def _nearest(pixels: np.ndarray, distances: np.ndarray, stride: int, width: int, height: int) -> np.ndarray:
+    nearest = np.full((height, width), np.inf, np.float32)
+    for i, distance in enumerate(distances):
+        row, column = (
+            min(int(pixels[i, 1] + 0.5) // stride, height - 1),
+            min(int(pixels[i, 0] + 0.5) // stride, width - 1),
+        )
+        nearest[row, column] = min(nearest[row, column], distance)
+    return nearest
 
 
 def stack(frames: Sequence[Inputs], architecture: Architecture) -> Inputs:

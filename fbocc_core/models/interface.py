@@ -1,8 +1,10 @@
 """All that the pipeline knows of a network. Importing it does not import torch."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from fbocc_core.frame import Camera, Frame
+from fbocc_core.geometry.grid import Grid
 from fbocc_core.result import Measurement, Prediction
 
 
@@ -15,6 +17,17 @@ class Predictor(Protocol):
 
         `history` is None at first, and then what the last call returned, which this call may use up.
         """
+
+
+@runtime_checkable
+class Anticipating(Protocol):
+    """A predictor that can start on a frame's images while the rest is still being done."""
+
+    def anticipate(self, frame: Frame, grid: Grid) -> None:
+        """Returns at once, and changes no result."""
+
+    def thread(self) -> ThreadPoolExecutor:
+        """A thread to predict on while other frames are at other steps."""
 
 
 class Appraisal(NamedTuple):

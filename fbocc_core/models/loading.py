@@ -8,9 +8,12 @@ from fbocc_core.allocator import keep_freed_memory
 from fbocc_core.config import Config
 from fbocc_core.models.averaging import AveragingPredictor
 from fbocc_core.models.card import Card, R50Card
+from fbocc_core.models.cuda_graph import Replay
 from fbocc_core.models.device import choose_device, choose_dtype
+from fbocc_core.models.exported.predictor import GraphPredictor
 from fbocc_core.models.interface import Predictor
 from fbocc_core.models.network import Network
+from fbocc_core.models.onednn import fuse, onednn_runs, pack_linears
 from fbocc_core.models.predictor import NetworkPredictor
 from fbocc_core.models.r50.predictor import R50Predictor
 from fbocc_core.models.r50.speed import freeze
@@ -29,20 +32,26 @@ def load_predictor(config: Config) -> Predictor | None:
     if is_onnx(settings.weights):
         return _onnx_predictor(config)
     network, card = load_network(settings.weights)
-    if isinstance(network, Network):
-        return _own_predictor(settings.weights, network, card, config)
     identity, (device, dtype) = _identity(settings.weights, card, config), _hardware(config)
-    return R50Predictor(freeze(network, device, dtype), *identity, device)
+    if not isinstance(network, Network):
+        return R50Predictor(freeze(network, device, dtype), *identity, device)
+    if device.type == "cuda" and not network.architecture.volumetric:  # a sparse decoder's sizes vary
+        return GraphPredictor(
+            Replay(network, device, dtype), network.architecture, *identity, settings.backward_cameras
+        )
+    return _own_predictor(settings.weights, network, card, config)
 
 
 def _own_predictor(name: str, network: Network, card: Card | R50Card, config: Config) -> NetworkPredictor:
     identity, (device, dtype) = _identity(name, card, config), _hardware(config)
     frozen = network.freeze(dtype).to(device)
+    if device.type == "cpu" and onednn_runs(dtype):
+        pack_linears(fuse(frozen, dtype))
     return NetworkPredictor(frozen, *identity, device, dtype, config.model.backward_cameras)
 
 
 def _onnx_predictor(config: Config) -> Predictor:
-    from fbocc_core.models.exported.running import OnnxPredictor, Session  # an extra
+    from fbocc_core.models.exported.running import Session  # an extra
 
     settings = config.model
     session = Session(locate(settings.weights), settings, config.grid.build())
@@ -50,7 +59,7 @@ def _onnx_predictor(config: Config) -> Predictor:
     name = f"{name} on {session.provider}"
     if isinstance(session.card, R50Card):
         return R50Predictor(session.run_r50, name, may_clear, torch.device("cpu"))
-    return OnnxPredictor(session, session.card.architecture, name, may_clear, settings.backward_cameras)
+    return GraphPredictor(session.run, session.card.architecture, name, may_clear, settings.backward_cameras)
 
 
 def _identity(name: str, card: Card | R50Card, config: Config) -> tuple[str, bool]:

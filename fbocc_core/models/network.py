@@ -6,12 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fbocc_core.classes import STATE_UNKNOWN
+from fbocc_core.classes import STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.blocks import fold_norms
 from fbocc_core.models.cameras import CameraBranch, CameraFeatures
-from fbocc_core.models.decoder import ClassHead, Context, FlatDecoder, OccupancyHead, SparseDecoder
+from fbocc_core.models.decoder import Context, FlatDecoder, SparseDecoder
 from fbocc_core.models.fusion import LidarEncoder, ModalityGate
+from fbocc_core.models.heads import ClassHead, ClassScores, OccupancyHead
 from fbocc_core.models.history import HistoryFusion, Past
 from fbocc_core.models.inputs import Inputs
 
@@ -20,15 +21,21 @@ class Encoded(NamedTuple):
     inputs: Inputs
     fine: Tensor
     coarse: Tensor
+    hits: Tensor
     memory: Tensor  # for a later frame's Past
     cameras: CameraFeatures | None
     camera_share: Tensor | None
 
 
 class Decoded(NamedTuple):
-    fine: Tensor
     coarse: Tensor
     occupancy: Tensor  # logits (batch, x, y, z)
+    classes: ClassScores
+
+    def verdict(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Each voxel's chance of being occupied, and the classes of the likely and the measured."""
+        probability = self.occupancy.sigmoid()
+        return probability, self.classes.best((probability >= 0.5) | (state == STATE_OCCUPIED))
 
 
 class Network(nn.Module):
@@ -47,26 +54,22 @@ class Network(nn.Module):
                 layout = torch.channels_last if parameter.ndim == 4 else torch.channels_last_3d
                 parameter.data = parameter.data.contiguous(memory_format=layout)
 
-    def encode(self, inputs: Inputs, pasts: Sequence[Past] = ()) -> Encoded:
+    def encode(
+        self, inputs: Inputs, pasts: Sequence[Past] = (), images: tuple[Tensor, Tensor] | None = None
+    ) -> Encoded:
         if not self.architecture.lidar:
             inputs = inputs._replace(state=torch.full_like(inputs.state, STATE_UNKNOWN))
-        cameras = self.cameras(inputs) if inputs.images.shape[0] else None
-        fine, coarse = self.lidar(inputs)
+        cameras = self.cameras(inputs, images) if inputs.images.shape[0] else None
+        fine, coarse, hits = self.lidar(inputs)
         coarse, share = self.modality_gate(coarse, cameras.volume if cameras else None, inputs)
         coarse, memory = self.history(coarse, pasts)
-        return Encoded(inputs, fine, coarse, memory, cameras, share)
+        return Encoded(inputs, fine, coarse, hits, memory, cameras, share)
 
     def decode(self, encoded: Encoded) -> Decoded:
-        coarse = self.context(encoded.coarse)
-        fine = self.decoder(
-            coarse, encoded.fine, encoded.inputs, encoded.cameras.confidence if encoded.cameras else None
-        )
-        return Decoded(fine, coarse, self.occupancy_head(fine, encoded.inputs.state))
-
-    def classify(self, encoded: Encoded, decoded: Decoded, others: Tensor) -> Tensor:
-        """Class logits of the hit voxels and then of `others`."""
-        at_hits = encoded.cameras.at_hits if encoded.cameras else None
-        return self.class_head(decoded.coarse, decoded.fine, at_hits, encoded.inputs, others)
+        inputs, cameras, coarse = encoded.inputs, encoded.cameras, self.context(encoded.coarse)
+        fine = self.decoder(coarse, encoded.fine, inputs, cameras.confidence if cameras else None)
+        classes = self.class_head(coarse, fine, encoded.hits, cameras.at_hits if cameras else None, inputs)
+        return Decoded(coarse, self.occupancy_head(fine, inputs.state), classes)
 
     def freeze(self, dtype: torch.dtype) -> "Network":
         """Make it fast, and fit for inference only."""

@@ -17,6 +17,10 @@ class Photo:
     lens: Lens  # at the size of `pixels`
     pixels: np.ndarray  # uint8 (height, width, 3), RGB
 
+    def sight(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The indices of the ego-frame points that are in the picture, their pixels and their distances."""
+        return self.lens.sight(points, np.linalg.inv(self.ego_from_camera))
+
 
 def decode_photos(frame: Frame, size: tuple[int, int]) -> tuple[Photo, ...]:
     return tuple(

@@ -1,14 +1,18 @@
-"""Convolutions straight through oneDNN, the CPU library that torch ships.
+"""Layers straight through oneDNN, the CPU library that torch ships.
 
 torch's own route reorders the weights in every call, fuses nothing, and hands small kernels to a
 matrix library that is half as fast on some CPUs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
+from fbocc_core.models.blocks import ConvNorm, Residual
+
+Substitute = Callable[[str, ConvNorm, torch.dtype], nn.Module | None]
 _OPS = torch.ops.mkldnn
 
 
@@ -17,6 +21,56 @@ def onednn_runs(dtype: torch.dtype) -> bool:
         return False
     halves = {torch.bfloat16: _OPS._is_mkldnn_bf16_supported, torch.float16: _OPS._is_mkldnn_fp16_supported}
     return dtype not in halves or halves[dtype]()
+
+
+def fuse(
+    module: nn.Module, dtype: torch.dtype, substitute: Substitute | None = None, name: str = ""
+) -> nn.Module:
+    """Replace a network's convolutions in place, once its norms are folded. `substitute` picks first."""
+    if isinstance(module, ConvNorm):
+        return (substitute and substitute(name, module, dtype)) or PackedConv.like(
+            module.conv.to(dtype), module.relu
+        )
+    if isinstance(module, nn.Conv2d | nn.Conv3d):
+        return PackedConv.like(module.to(dtype))
+    if isinstance(module, Residual):
+        cast(ConvNorm, module.branch[-1]).relu = True
+    for own, child in list(module.named_children()):
+        setattr(module, own, fuse(child, dtype, substitute, f"{name}{own}."))
+    return FusedResidual(module) if isinstance(module, Residual) else module
+
+
+def pack_linears(network: nn.Module) -> None:
+    for module in list(network.modules()):
+        for own, child in list(module.named_children()):
+            if isinstance(child, nn.Linear):
+                setattr(module, own, PackedLinear(child))
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self._bias = (
+            linear.weight.detach(),
+            None if linear.bias is None else linear.bias.detach(),
+        )
+        self._packed = _OPS._reorder_linear_weight(self.weight, 4096)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.numel():
+            return self.weight.new_zeros(*x.shape[:-1], len(self.weight))
+        return _OPS._linear_pointwise(x.to(self.weight.dtype), self._packed, self._bias, "none", [], "")
+
+
+class FusedResidual(nn.Module):
+    """The last convolution adds the skip and applies the ReLU."""
+
+    def __init__(self, block: Residual) -> None:
+        super().__init__()
+        self.first, self.last, self.skip = block.branch[:-1], block.branch[-1], block.skip
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.last(self.first(x), self.skip(x))
 
 
 class PackedConv(nn.Module):
@@ -46,7 +100,7 @@ class PackedConv(nn.Module):
             self._weight = _OPS._reorder_convolution_weight(
                 self._weight.to_dense(), *self.geometry, self.groups, x.shape
             )
-        layer = (self._weight, self._bias, *self.geometry, self.groups)
+        x, layer = x.to(self._weight.dtype), (self._weight, self._bias, *self.geometry, self.groups)
         if plus is None:
             return _OPS._convolution_pointwise(x, *layer, "relu" if self.relu else "none", [], "")
         after = "relu" if self.relu else None

@@ -1,22 +1,25 @@
 """Running one network on frames."""
 
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fbocc_core.classes import STATE_OCCUPIED
 from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.history import SPAN, Past, Warp, warp_table
-from fbocc_core.models.inputs import encode
-from fbocc_core.models.network import Decoded, Encoded, Network
+from fbocc_core.models.inputs import describe_hits, gather, pictures
+from fbocc_core.models.network import Decoded, Network
 from fbocc_core.models.observation import Photo, decode_photos
-from fbocc_core.models.selection import Selection, select
+from fbocc_core.models.projection_tables import Tables, projection_tables
+from fbocc_core.models.threads import side_thread
 from fbocc_core.result import Measurement, Prediction
 
 
@@ -49,6 +52,14 @@ def remember(history: History, newest: Memory, architecture: Architecture) -> Hi
     return (newest, *history)[: architecture.past_frames]
 
 
+class Glance(NamedTuple):
+    """The work on a frame's images, which needs neither the lidar nor the past."""
+
+    photos: tuple[Photo, ...]
+    tables: Tables
+    encoded: tuple[Tensor, Tensor] | None
+
+
 @dataclass(eq=False)
 class NetworkPredictor:
     network: Network
@@ -58,45 +69,61 @@ class NetworkPredictor:
     dtype: torch.dtype
     backward_cameras: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        self._images = self.thread()
+        self._glances: WeakKeyDictionary[Frame, Future[Glance]] = WeakKeyDictionary()
+
+    def anticipate(self, frame: Frame, grid: Grid) -> None:
+        if frame not in self._glances:
+            size = self.network.architecture.image_size
+            self._glances[frame] = self._images.submit(lambda: self.glance(decode_photos(frame, size), grid))
+
     def predict(
         self, frame: Frame, measurement: Measurement, history: History | None
     ) -> tuple[Prediction, History]:
-        photos = decode_photos(frame, self.network.architecture.image_size)
+        self.anticipate(frame, measurement.grid)
+        glance = self._glances.pop(frame).result
+        state, decoded, history = self.run(frame, frame.world_from_ego, measurement, glance, history or ())
         with torch.inference_mode():
-            encoded, decoded, history = self.run(
-                frame, frame.world_from_ego, measurement, photos, history or ()
-            )
-            probability = decoded.occupancy[0].sigmoid().cpu().numpy()
-            selection, logits = self.classify(
-                encoded, decoded, (probability >= 0.5) | (measurement.state == STATE_OCCUPIED)
-            )
-            classes = np.zeros(probability.shape, np.uint8)
-            classes.reshape(-1)[selection.voxels] = logits.cpu().numpy().argmax(1)[selection.answers]
-        return Prediction(probability, classes), history
+            return Prediction(*(grid[0].cpu().numpy() for grid in decoded.verdict(state))), history
+
+    def thread(self) -> ThreadPoolExecutor:
+        return (
+            ThreadPoolExecutor(1, "network")
+            if self.network.architecture.volumetric
+            else side_thread("network")
+        )
+
+    def glance(self, photos: tuple[Photo, ...], grid: Grid) -> Glance:
+        architecture = self.network.architecture
+        tables = projection_tables(photos, grid, architecture, self.backward_cameras)
+        if not photos:
+            return Glance(photos, tables, None)
+        images, rays = (
+            torch.from_numpy(each).to(self.device) for each in (pictures(photos, architecture), tables.rays)
+        )
+        with torch.inference_mode(), self._precision():
+            return Glance(photos, tables, self.network.cameras.encoder(images, rays))
 
     def run(
         self,
         frame: Frame,
         pose: np.ndarray,
         measurement: Measurement,
-        photos: tuple[Photo, ...],
+        glance: Callable[[], Glance],
         history: History,
-    ) -> tuple[Encoded, Decoded, History]:
+    ) -> tuple[Tensor, Decoded, History]:
+        """Also returns the measured state on the device. `glance` is called late, as it may have to wait."""
         architecture = self.network.architecture
         history, pasts = recall(history, frame, pose, measurement.grid, architecture)
-        inputs = encode(measurement, photos, architecture, self.backward_cameras).to(self.device)
-        with self._precision():
-            encoded = self.network.encode(inputs, pasts)
+        hits = describe_hits(measurement, architecture)
+        photos, tables, images = glance()
+        inputs = gather(measurement, hits, photos, tables, architecture).to(self.device)
+        with torch.inference_mode(), self._precision():
+            encoded = self.network.encode(inputs, pasts, images)
             decoded = self.network.decode(encoded)
-        return encoded, decoded, remember(history, Memory(encoded.memory, frame.stamp_ns, pose), architecture)
-
-    def classify(self, encoded: Encoded, decoded: Decoded, wanted: np.ndarray) -> tuple[Selection, Tensor]:
-        """Class logits for the wanted voxels and for the hits."""
-        inputs = encoded.inputs
-        selection = select(wanted, inputs.state[0].cpu().numpy(), inputs.hit_voxels.cpu().numpy())
-        with self._precision():
-            others = torch.from_numpy(selection.others).to(self.device)
-            return selection, self.network.classify(encoded, decoded, others)
+        memory = Memory(encoded.memory, frame.stamp_ns, pose)
+        return inputs.state, decoded, remember(history, memory, architecture)
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)

@@ -3,12 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.lens import Lens
-from fbocc_core.geometry.poses import transform
+from fbocc_core.kernel import kernel
 from fbocc_core.models.architecture import FARTHEST, Architecture
 from fbocc_core.models.observation import Photo
 
@@ -37,7 +36,9 @@ def projection_tables(
         lens = photo.lens.resized(width, height)
         rays[number] = _describe_rays(lens, photo.ego_from_camera)
         if not backward_cameras or photo.name in backward_cameras:
-            seen, pixels, distance = project(_cell_centres(grid, shape), photo.ego_from_camera, lens)
+            seen, pixels, distance = lens.sight(
+                _cell_centres(grid, shape), np.linalg.inv(photo.ego_from_camera)
+            )
             cells.append(seen)
             cameras.append(np.full(len(seen), number))
             places.append(np.column_stack([pixels[:, 1], pixels[:, 0], architecture.bin_of(distance)]))
@@ -53,17 +54,6 @@ def projection_tables(
         np.concatenate(places).take(order, axis=0),
         query_counts,
     )
-
-
-def project(
-    points: np.ndarray, ego_from_camera: np.ndarray, lens: Lens
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The indices of the ego-frame points that are in the picture, their pixels and their distances."""
-    local = transform(np.linalg.inv(ego_from_camera), points)
-    pixels, visible = lens.project(local)
-    seen = np.flatnonzero(visible)
-    local = local.take(seen, axis=0)
-    return seen, pixels.take(seen, axis=0), np.sqrt(np.einsum("ij,ij->i", local, local))
 
 
 @lru_cache(maxsize=8)
@@ -91,7 +81,7 @@ def _describe_rays(lens: Lens, ego_from_camera: np.ndarray) -> np.ndarray:
     return features
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _lift(
     rays: np.ndarray,
     origins: np.ndarray,
@@ -114,7 +104,7 @@ def _lift(
     return cells.reshape(-1)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def group_by_cell(cells: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort: the entries in the order of their cells, and how many each cell has."""
     counts = np.zeros(count, np.int64)

@@ -28,7 +28,7 @@ class ResNet(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """One map for each stage, at strides 4, 8 and so on."""
-        maps = [_max_pool(self.stem(images))]
+        maps = [max_pool(self.stem(images))]
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
@@ -50,7 +50,7 @@ def imagenet_tensors(name: str, stage_count: int) -> dict[str, Tensor]:
     return fold_norms(network).state_dict()
 
 
-def _max_pool(x: Tensor) -> Tensor:
+def max_pool(x: Tensor) -> Tensor:
     """3 x 3 with stride 2, for even sizes. On a CPU this is several times faster than max_pool2d."""
     for axis in (2, 3):
         even, odd = x.unflatten(axis, (-1, 2)).unbind(axis + 1)

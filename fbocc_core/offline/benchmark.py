@@ -5,7 +5,12 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,8 +19,11 @@ from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import transform
+from fbocc_core.labels.files import write_result
+from fbocc_core.offline import runner
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.result import Scan
+from fbocc_core.sources.base import Source
 
 OCTOMAP_FRAMES = 20  # it is slow, and steady
 
@@ -43,6 +51,15 @@ def time_pipeline(pipeline: Pipeline, frames: Iterable[Frame]) -> tuple[dict[str
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     stages = {stage: _summary(values) for stage, values in seconds.items()}
     return {"frames": len(seconds["step"]), "peak_memory_mb": round(peak / 1e6), "stages": stages}, kept
+
+
+def time_run(pipeline: Pipeline, source: Source, frames: int) -> float:
+    """Milliseconds a frame as in `fbocc run`: files are read, and written to a temporary folder."""
+    pipeline.reset()
+    with TemporaryDirectory() as folder, closing(runner.read_ahead(source)) as stream:
+        start = time.perf_counter()
+        tally = runner.run(islice(stream, frames), pipeline, [partial(write_result, Path(folder))])
+        return round(1000 * (time.perf_counter() - start) / tally.done, 2)
 
 
 def time_octomap(frames: Sequence[Placed], grid: Grid) -> dict[str, float]:

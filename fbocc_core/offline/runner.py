@@ -5,16 +5,22 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import count
+from functools import partial
+from itertools import chain, count
+from typing import TypeVar
 
 from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame, SensorSet
+from fbocc_core.models.interface import Anticipating
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.result import Result
 from fbocc_core.sources.base import Source
 
 Output = Callable[[Frame, Result], object]
 
+T = TypeVar("T")
+
+OVERLAP = 2  # frames that are begun before an earlier one is concluded
 QUEUE_LENGTH = 3  # frames on either side of the step
 HOPELESS_AFTER = 10  # equal errors before any frame has worked: the fault is the recording's, not a frame's
 
@@ -32,6 +38,9 @@ class Lost:
     def cause(self) -> str:
         plain = isinstance(self.error, InputError | OSError)
         return str(self.error) if plain else f"{type(self.error).__name__}: {self.error}"
+
+
+Outcome = tuple[Frame, Result] | Lost
 
 
 @dataclass
@@ -74,17 +83,11 @@ def run(
     tally, was_degraded = Tally(), False
     writing: deque[Future[Lost | None]] = deque()
     with ThreadPoolExecutor(1, "write") as writer:
-        for frame in frames:
-            if isinstance(frame, Lost):
-                tally.lose(frame)
+        for outcome in _stepped(frames, pipeline, sensors):
+            if isinstance(outcome, Lost):
+                tally.lose(outcome)
                 continue
-            try:
-                result = pipeline.step(frame.showing(sensors))
-            except Exception as error:
-                if _is_interruption(error):
-                    raise KeyboardInterrupt from None
-                tally.lose(Lost(f"{frame.sequence}/{frame.name}", error))
-                continue
+            frame, result = outcome
             if result.warnings and not was_degraded:
                 log.warning("From %s/%s: %s", frame.sequence, frame.name, "; ".join(result.warnings))
             was_degraded = bool(result.warnings)
@@ -98,6 +101,34 @@ def run(
     if not tally.done:
         raise tally.first_error or InputError("The source holds no frames. Check the path and --split.")
     return tally
+
+
+def _stepped(frames: Iterable[Frame | Lost], pipeline: Pipeline, sensors: SensorSet) -> Iterator[Outcome]:
+    """The network runs on a thread of its own, while this one does the other frames' other parts."""
+    predictor = pipeline.predictor
+    with predictor.thread() if isinstance(predictor, Anticipating) else ThreadPoolExecutor(1) as network:
+
+        def begin(frame: Frame) -> Callable[[], Outcome]:
+            measured = pipeline.measure(frame.showing(sensors))
+            predicted = network.submit(pipeline.predict, measured)
+            return lambda: _attempt(frame, lambda: (frame, pipeline.conclude(measured, predicted.result())))
+
+        begun: deque[Callable[[], Outcome] | Lost] = deque()
+        for frame in chain(frames, [None] * OVERLAP):
+            if frame:
+                begun.append(frame if isinstance(frame, Lost) else _attempt(frame, partial(begin, frame)))
+            if len(begun) > (OVERLAP if frame else 0):
+                oldest = begun.popleft()
+                yield oldest if isinstance(oldest, Lost) else oldest()
+
+
+def _attempt(frame: Frame, action: Callable[[], T]) -> T | Lost:
+    try:
+        return action()
+    except Exception as error:
+        if _is_interruption(error):
+            raise KeyboardInterrupt from None
+        return Lost(f"{frame.sequence}/{frame.name}", error)
 
 
 def _is_interruption(error: BaseException | None) -> bool:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
-import numba
 import numpy as np
 
 from fbocc_core.geometry.lens import Lens
 from fbocc_core.geometry.poses import BODY_FROM_OPTICAL, from_euler
+from fbocc_core.kernel import kernel
 from fbocc_core.sim.mesh import Finish, Rng, pick, tint
 from fbocc_core.sim.textures import is_window, mottle, speckle
 from fbocc_core.sim.world import NO_HIT, Moment
@@ -107,7 +107,7 @@ def _random_lens(rng: Rng, width: int, height: int, wide: bool) -> Lens:
     return Lens(width, height, fx, fx * squeeze, cx, cy, "plumb_bob", (-barrel, barrel / 2, 0, 0, 0))
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _shade(
     ends: np.ndarray,
     rays: np.ndarray,

@@ -105,7 +105,7 @@ class Ground:
         beyond = np.maximum(self.off_road - self.frontage - rng.uniform(0, 1.5), 0)
         # Banks fade out towards paving, which stays level.
         from_paving = cv2.distanceTransform(soft.astype(np.uint8), cv2.DIST_L2, 3) * CELL
-        bank = self.style.relief * rng.uniform(0.2, 1.3) * (site.noise(45.0) + 0.3) + 0.1 * site.noise(9.0)
+        bank = self.style.relief * rng.uniform(0.2, 1.6) * (site.noise(45.0) + 0.3) + 0.1 * site.noise(9.0)
         bank *= 1 - np.exp(-np.minimum(beyond, from_paving) / rng.uniform(2, 7))
         drainage = rng.uniform(0, 0.035) * np.clip(self.off_road, 0, rng.uniform(2, 9))
         ditch = rng.uniform(0.2, 0.7) * (rng.random() < 0.25 * self.style.relief)

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from fbocc_core.classes import UNLABELLED
 from fbocc_core.frame import Lidar
 from fbocc_core.geometry.poses import from_euler
+from fbocc_core.kernel import kernel
 from fbocc_core.sim.mesh import Finish, Rng, pick
 from fbocc_core.sim.textures import is_window, mottle, speckle
 from fbocc_core.sim.world import Moment
@@ -127,7 +127,7 @@ def _unit(elevation: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
     return np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _respond(
     origins: np.ndarray,
     rays: np.ndarray,

@@ -12,6 +12,8 @@ from fbocc_core.sim.site import Shape, Spot
 
 TREES = (plants.tree, plants.tree, plants.tree, plants.conifer)
 STEM = (0.4, 0.4)  # a plant's footprint: its crown may overhang anything
+BUSHES = (plants.bush, plants.bush, plants.thicket, plants.topiary, plants.shrub, plants.undergrowth)
+OPEN_BOUNDARIES = (plants.hedge, plants.hedge, structures.fence, structures.netting)
 PANEL = 4.0  # metres; fences are built in panels so that they follow the ground
 Boundary = Callable[[Rng, float], Mesh]
 
@@ -54,13 +56,7 @@ class Lot:
                 self.ground.site.put(garage, self.corner.shifted(drive / 2, setback + 8))
         front = np.clip(self.length - drive - rng.uniform(1, 5), 5, 16)
         self._building((drive + self.length) / 2, setback, front, rng.uniform(8, 12), rng.uniform(3, 8.5))
-        boundaries: tuple[Boundary, ...] = (
-            plants.hedge,
-            plants.hedge,
-            structures.fence,
-            structures.fence,
-            structures.wall,
-        )
+        boundaries = (*OPEN_BOUNDARIES, structures.fence, structures.wall)
         for inset in pick(rng, ((), (0.3,), (0.3,), (0.2, 1.1))):
             kind = plants.hedge if inset > 1 else pick(rng, boundaries)
             line(self.ground, kind, self.corner.shifted(drive, inset), self.length - drive)
@@ -71,29 +67,33 @@ class Lot:
                 self.corner.shifted(self.length, 1, np.pi / 2),
                 self.depth - 2,
             )
-        self._scatter(
-            (plants.bush, plants.bush, plants.shrub, plants.undergrowth), rng.uniform(0, 11), setback + 1
-        )
-        self._scatter((*TREES, plants.bush), rng.uniform(0, 7))
+        self._scatter(BUSHES, rng.uniform(0, 11), setback + 1)
+        self._scatter((*TREES, plants.bush, plants.thicket), rng.uniform(0, 9))
         self._scatter((structures.debris,), 0.3, 3)
-        self._scatter((structures.outbuilding, structures.fixture), 2, setback + 6)
+        self._scatter((structures.outbuilding, structures.fixture, structures.clutter), 3.5, setback + 6)
 
     def block(self) -> None:
         rng = self.ground.site.rng
         setback = 0.1 if rng.random() < 0.45 else rng.uniform(1, 10)
         if setback < 1 or rng.random() < 0.5:
-            self._pave(pick(rng, (self.ground.paving, self.ground.island, self.ground.parking), (6, 1, 1)))
+            self._pave(pick(rng, (self.ground.paving, self.ground.parking), (6, 1)))
             self._scatter(
-                (people.pedestrian, structures.fixture, structures.outbuilding, vehicles.bicycle),
+                (
+                    people.pedestrian,
+                    structures.fixture,
+                    structures.outbuilding,
+                    structures.clutter,
+                    vehicles.bicycle,
+                ),
                 setback * 0.7,
                 setback,
             )
         else:
-            self._scatter((plants.bush, plants.shrub, plants.undergrowth, plants.tree), setback, setback)
+            self._scatter((*BUSHES, plants.tree, plants.tree), setback, setback)
             if rng.random() < 0.5:
                 line(
                     self.ground,
-                    pick(rng, (plants.hedge, structures.fence)),
+                    pick(rng, OPEN_BOUNDARIES),
                     self.corner.shifted(0, 0.4),
                     self.length,
                 )
@@ -109,22 +109,31 @@ class Lot:
         if rng.random() < 0.4:
             line(
                 self.ground,
-                pick(rng, (plants.hedge, structures.fence)),
+                pick(rng, OPEN_BOUNDARIES),
                 self.corner.shifted(0, rng.uniform(0.4, 4)),
                 self.length,
             )
         self._scatter(
-            (*TREES, plants.bush, plants.bush, plants.shrub, plants.undergrowth),
+            (*TREES, *TREES, *BUSHES),
             self.length * rng.uniform(0.15, 0.8),
         )
-        self._scatter((people.pedestrian, structures.lamp, structures.fixture, structures.outbuilding), 2.5)
+        self._scatter(
+            (
+                people.pedestrian,
+                structures.lamp,
+                structures.fixture,
+                structures.outbuilding,
+                structures.clutter,
+            ),
+            3.5,
+        )
 
     def meadow(self) -> None:
         rng = self.ground.site.rng
         if rng.random() < 0.3:
             line(
                 self.ground,
-                pick(rng, (plants.hedge, structures.fence)),
+                pick(rng, OPEN_BOUNDARIES),
                 self.corner.shifted(0, rng.uniform(1, 5)),
                 self.length,
             )
@@ -132,7 +141,9 @@ class Lot:
 
     def wood(self) -> None:
         rng = self.ground.site.rng
-        self._scatter((plants.bush, plants.bush, plants.undergrowth), self.length * rng.uniform(0.1, 1.3), 8)
+        self._scatter(
+            (plants.bush, plants.thicket, plants.undergrowth), self.length * rng.uniform(0.1, 1.3), 8
+        )
         self._scatter((*TREES, plants.bush, plants.undergrowth), self.length * rng.uniform(0.4, 1.1))
 
     def car_park(self) -> None:
@@ -155,7 +166,14 @@ class Lot:
                     kind = pick(rng, (vehicles.car, vehicles.truck, vehicles.motorcycle), (16, 1, 1))
                     site.put(kind, self.corner.shifted(x, y + rng.normal(0, 0.2), turn))
         if inset:
-            self._scatter((plants.bush, plants.tree), self.length / 8, inset)
+            self._scatter((*BUSHES, *TREES), self.length / 6, inset)
+            if rng.random() < 0.4:
+                line(
+                    self.ground,
+                    pick(rng, OPEN_BOUNDARIES),
+                    self.corner.shifted(5, inset / 2),
+                    self.length - 5,
+                )
         self._scatter((people.pedestrian, structures.lamp, structures.cone), 2.5)
 
     def depot(self) -> None:
@@ -167,17 +185,17 @@ class Lot:
         for x in np.arange(2, self.length - 2, rng.uniform(3.6, 7)):
             kind = pick(rng, (vehicles.trailer, vehicles.truck, vehicles.bus), (3, 2, 1))
             site.put(kind, self.corner.shifted(x, rng.uniform(7.5, 9.5), pick(rng, (-1, 1)) * np.pi / 2))
-        self._scatter((structures.debris, structures.outbuilding, people.pedestrian), 4)
+        self._scatter((structures.debris, structures.outbuilding, structures.clutter, people.pedestrian), 6)
 
     def works(self) -> None:
         rng = self.ground.site.rng
         self._pave(pick(rng, (self.ground.soil, self.ground.parking)))
         for x in np.arange(1, self.length - 1, 2.5):
             self.ground.site.put(structures.barrier, self.corner.shifted(x, 0.5))
-        for _ in range(3):
+        for _ in range(2):
             spot = self.corner.shifted(rng.uniform(0, self.length), rng.uniform(4, 14), rng.uniform(0, 6.3))
             self.ground.site.put(vehicles.excavator, spot)
-        self._scatter((structures.debris, structures.cone, people.pedestrian), 9, 12)
+        self._scatter((structures.debris, structures.cone, structures.clutter, people.pedestrian), 11, 12)
 
     def _pave(self, surface: int, inset: float = 0.0) -> None:
         centre = self.corner.shifted(self.length / 2, (self.depth + inset) / 2)

@@ -61,6 +61,10 @@ def moved(mesh: Mesh, position: Point, yaw: float = 0.0, scale: float = 1.0) -> 
     return Mesh(corners.reshape(-1, 3, 3), mesh.paint)
 
 
+def stretched(mesh: Mesh, factors: Point) -> Mesh:
+    return Mesh(mesh.triangles * np.array(factors, np.float32), mesh.paint)
+
+
 def sheet(corners: np.ndarray) -> np.ndarray:
     """Triangles (rows - 1, columns - 1, 2, 3, 3) over a lattice of corners (rows, columns, 3)."""
     a, b, c, d = corners[:-1, :-1], corners[1:, :-1], corners[1:, 1:], corners[:-1, 1:]

@@ -9,23 +9,31 @@ CLOTHES = ((30, 30, 35), (40, 55, 95), (200, 200, 200), (110, 110, 110), (170, 5
 
 def _figure(rng: Rng, label: int, stride: float, lean: float) -> Mesh:
     shirt, trousers = tint(rng, *CLOTHES), tint(rng, *CLOTHES)
-    girth = rng.uniform(0.9, 1.35)
+    girth = rng.uniform(0.9, 1.45)
     parts = [
         painted(blob((lean / 2, 0, 1.15), (0.15 * girth, 0.2 * girth, 0.4)), label, shirt),
         painted(blob((lean, 0, 1.62), (0.1, 0.09, 0.13)), label, tint(rng, (200, 155, 130), (90, 60, 45))),
     ]
     for side in (-1, 1):
-        leg = rod((side * stride, side * 0.11, 0), (0, side * 0.09, 0.95), 0.06, 0.1 * girth, sides=5)
+        leg = rod((side * stride, side * 0.11, 0), (0, side * 0.09, 0.95), 0.07, 0.105 * girth, sides=5)
         hand = (2 * lean - side * stride * 0.7, side * 0.28, 0.85 + lean)
+        if rng.random() < 0.25:  # it holds something
+            hand = (rng.uniform(0.1, 0.45), side * rng.uniform(0, 0.35), rng.uniform(0.9, 1.45))
         arm = rod((lean, side * 0.21, 1.42), hand, 0.055, sides=4)
         parts += [painted(leg, label, trousers), painted(arm, label, shirt)]
     if rng.random() < 0.3:
         parts.append(painted(blob((-0.2, 0, 1.2), (0.13, 0.17, 0.24)), label, tint(rng, *CLOTHES)))
+    if rng.random() < 0.25:  # a coat or a skirt
+        parts.append(
+            painted(rod((0, 0, rng.uniform(0.3, 0.7)), (0, 0, 1.3), 0.2 * girth, 0.17), label, shirt)
+        )
+    if rng.random() < 0.25:  # a bag
+        parts.append(painted(blob((0, 0.33, rng.uniform(0.4, 0.9)), (0.2, 0.1, 0.2)), label, trousers))
     return join(parts)
 
 
 def pedestrian(rng: Rng) -> Mesh:
-    figure = _figure(rng, Label.PEDESTRIAN, rng.uniform(0, 0.35), rng.uniform(0, 0.06))
+    figure = _figure(rng, Label.PEDESTRIAN, rng.uniform(0, 0.4), rng.uniform(0, 0.4) ** 2)
     return moved(figure, (0, 0, 0), scale=rng.uniform(0.88, 1.1) if rng.random() < 0.93 else 0.7)
 
 

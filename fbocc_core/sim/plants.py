@@ -24,8 +24,8 @@ def _lobe(rng: Rng, centre: Point, radii: Point, density: float) -> np.ndarray:
 
 
 def tree(rng: Rng) -> Mesh:
-    radius, clearance = rng.uniform(1.1, 4.2), rng.uniform(1.3, 4.2)
-    depth, density = radius * rng.uniform(0.6, 1.3), rng.uniform(3, 13)
+    radius, clearance = rng.uniform(0.9, 4.6), rng.uniform(1.0, 4.0)
+    depth, density = min(radius * rng.uniform(0.5, 1.3), 3.5), rng.uniform(3, 14)
     fork = (*rng.normal(0, 0.15, 2), clearance)
     bark, girth = tint(rng, (75, 62, 50), (110, 105, 95)), 0.04 + radius * rng.uniform(0.03, 0.08)
     wood, lobes = [rod((0, 0, -0.4), fork, girth, 0.8 * girth)], []
@@ -84,9 +84,34 @@ def undergrowth(rng: Rng) -> Mesh:
     return _leaves(rng, np.column_stack([places * spread, up]), 0.08)
 
 
+def thicket(rng: Rng) -> Mesh:
+    """Stems that fan out in any way, bare or leafy: a plant of no regular shape."""
+    size, leafiness = np.exp(rng.uniform((-0.9, -0.9, -0.2), (0.7, 0.7, 1.5))), rng.uniform(3, 28)
+    wood, lobes = [], []
+    for _ in range(rng.integers(3, 10)):
+        foot, tip = (
+            (*rng.normal(0, 0.25, 2) * size[:2], -0.2),
+            (*rng.normal(0, 0.7, 2), rng.uniform(0.3, 1)) * size,
+        )
+        wood.append(rod(foot, tip, rng.uniform(0.02, 0.07), 0.015, sides=3))
+        lobes.append(_lobe(rng, tip, np.exp(rng.uniform(-1.6, -0.1, 3)), leafiness))
+    stems = painted(np.concatenate(wood), Label.VEGETATION, (75, 62, 50))
+    return join([stems, _leaves(rng, np.concatenate(lobes), rng.uniform(0.05, 0.1))])
+
+
+def topiary(rng: Rng) -> Mesh:
+    """A clipped block, up to a van's size, so dense that rays hardly enter it."""
+    size = rng.uniform((0.8, 0.8, 0.7), (5.5, 2.4, 2.8))
+    core = box((0, 0, -0.2), size + np.array([0, 0, 0.2]), rng.uniform(0.55, 1, 2))
+    corners = core[rng.integers(len(core), size=int(45 * size.sum() ** 1.3))]
+    centres = np.einsum("nij,ni->nj", corners, rng.dirichlet((1, 1, 1), len(corners)))
+    green = painted(core, Label.VEGETATION, tint(rng, *GREENS), Finish.LEAF)
+    return join([_leaves(rng, centres + rng.normal(0, rng.uniform(0.02, 0.1), centres.shape), 0.06), green])
+
+
 def hedge(rng: Rng, length: float) -> Mesh:
     """Runs along x. It may be clipped or wild."""
-    width, height, wildness = rng.uniform(0.5, 2.0), rng.uniform(0.6, 3.2), rng.uniform(0.02, 0.2)
+    width, height, wildness = rng.uniform(0.5, 2.0), rng.uniform(0.6, 3.4), rng.uniform(0.015, 0.2)
     count = int(length * (2 * height + width) * rng.uniform(18, 32))
     along, around = rng.uniform(-0.5, 0.5, count) * length, rng.uniform(0, np.pi, count)
     squareness = rng.uniform(1.1, 1.8)
@@ -94,6 +119,6 @@ def hedge(rng: Rng, length: float) -> Mesh:
     y = np.clip(squareness * 1.5 * np.cos(around), -1, 1) * width / 2 * swell
     z = np.minimum(squareness * np.minimum(around, np.pi - around) * 0.62, 1) * height * swell
     centres = np.column_stack([along, y, z]) + rng.normal(0, wildness, (count, 3))
-    inset = rng.uniform(0.03, 0.6)  # a dense hedge is nearly a wall
+    inset = rng.uniform(0.1, 0.8) ** 2  # a dense hedge is nearly a wall
     core = box((0, 0, -0.3), (length - inset, max(width - inset, 0.05), height * (1 - inset / 3) + 0.25))
     return join([_leaves(rng, centres, 0.075), painted(core, Label.VEGETATION, SHADE, Finish.LEAF)])

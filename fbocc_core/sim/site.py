@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from fbocc_core.classes import Label
-from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng
+from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, pick, stretched
 
 CELL = 0.28  # metres; at any heading, every 0.4 m column holds a corner of the raster
 MARGIN = 54.0  # metres of world on every side of the route
@@ -46,7 +46,7 @@ class Thing:
     speed: float = 0.0  # m/s along s
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=8192)
 def prefab(shape: Shape, variant: int) -> Mesh:
     return shape(np.random.default_rng(variant))
 
@@ -118,7 +118,8 @@ class Site:
         )
 
     def variant(self, shape: Shape) -> Mesh:
-        return prefab(shape, int(self.rng.integers(160)))
+        mesh, factors = prefab(shape, int(self.rng.integers(300))), self.rng.normal(1, 0.04, 3)
+        return stretched(mesh, factors * (1, pick(self.rng, (-1, 1)), 1))
 
     def put(self, thing: Mesh | Shape, spot: Spot, footprint: tuple[float, float] | None = None) -> bool:
         """Place a thing unless something is in its way. The footprint defaults to its bounds."""

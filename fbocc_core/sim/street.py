@@ -29,9 +29,9 @@ def furnish(ground: Ground, ego_lane: float, ego_speed: float, duration: float) 
                 main.start,
                 main.length,
             )
-        for s in np.arange(0, main.length, rng.uniform(8, 30)):
+        for s in np.arange(0, main.length, rng.uniform(5, 25)):
             if not site.on_road(spot := main.start.shifted(s, 0)):
-                site.put(pick(rng, (structures.lamp, structures.sign, plants.tree)), spot, STEM)
+                site.put(pick(rng, (structures.lamp, structures.sign, plants.tree), (1, 1, 3)), spot, STEM)
     for road in ground.roads:
         for side in (-1, 1):
             _park(ground, road, side)
@@ -101,7 +101,7 @@ def _roadside(ground: Ground, road: Road, side: int) -> None:
 
     rows = (
         (structures.lamp, 0.8, (18, 40)),
-        (plants.tree, 0.45, (6, 16)),
+        (plants.tree, 0.5, (4.5, 16)),
         (structures.fixture, 0.15, (2, 8)),
     )
     for shape, share, spacing in rows:
@@ -114,16 +114,25 @@ def _roadside(ground: Ground, road: Road, side: int) -> None:
         line(
             ground, structures.guard_rail, road.start.shifted(0, side * (road.edge(side) + 0.6)), road.length
         )
+    if rng.random() < 0.12:
+        line(
+            ground,
+            structures.barrier_row,
+            at(rng.uniform(0, road.length), rng.uniform(-0.3, 1.5)),
+            rng.uniform(15, 80),
+        )
     clutter = (
         structures.sign, structures.fixture, structures.debris, structures.cone, structures.barrier,
-        vehicles.bicycle, vehicles.motorcycle, plants.shrub,
+        vehicles.bicycle, vehicles.motorcycle, plants.shrub, plants.thicket, structures.clutter,
     )  # fmt: skip
-    for along in rng.uniform(0, road.length, rng.poisson(road.length * (0.015 + 0.08 * bustle))):
-        shape = pick(rng, clutter, (4, 3, 1.5, 1, 0.5, 1.5, 1, 1.5))
+    for along in rng.uniform(0, road.length, rng.poisson(road.length * (0.02 + 0.09 * bustle))):
+        shape = pick(rng, clutter, (4, 3, 1.5, 1, 0.5, 1.5, 1, 1.5, 1, 2))
         spot = at(along, rng.uniform(0.3, 2.5), pick(rng, (0, np.pi / 2)))
         if not site.on_road(spot) or shape in (structures.debris, structures.cone):
             site.put(shape, spot)
-    for along in rng.uniform(0, road.length, rng.poisson(road.length * bustle * rng.uniform(0.01, 0.1))):
+    for along in rng.uniform(
+        0, road.length, rng.poisson(road.length * (0.1 + bustle) * rng.uniform(0.01, 0.11))
+    ):
         out, pace = rng.uniform(-0.8, 4.5), pick(rng, (0, 0, -1.3, 1.3))
         for _ in range(pick(rng, (1, 1, 1, 2, 2, 4))):
             spot = at(along + rng.normal(0, 0.7), out + rng.normal(0, 0.5))

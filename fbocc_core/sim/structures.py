@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbocc_core.classes import Label
-from fbocc_core.sim.mesh import Finish, Mesh, Rng, blob, box, join, moved, painted, pick, rod, tint
+from fbocc_core.sim.mesh import Finish, Mesh, Rng, blob, box, join, moved, painted, pick, rod, stretched, tint
 
 WALLS = ((215, 210, 195), (225, 225, 220), (150, 85, 65), (150, 150, 148), (200, 180, 135), (95, 95, 100))
 METALS = ((140, 143, 148), (60, 62, 65), (200, 200, 200), (50, 75, 60))
@@ -93,6 +93,29 @@ def fence(rng: Rng, length: float) -> Mesh:
     return _manmade(rng, parts, (*METALS, (110, 80, 55)))
 
 
+def netting(rng: Rng, length: float) -> Mesh:
+    """A wire fence, which returns a beam here and there."""
+    height = rng.uniform(1.0, 2.6)
+    posts = [box((x, 0, -0.4), (0.07, 0.07, height + 0.5)) for x in np.arange(-length / 2, length / 2, 2.5)]
+    count = int(length * height * rng.uniform(25, 130))
+    wires = rng.uniform((-length / 2, 0, 0), (length / 2, 0, height), (count, 1, 3))
+    return _manmade(rng, [*posts, wires + rng.normal(0, (0.055, 0.004, 0.055), (count, 3, 3))])
+
+
+def clutter(rng: Rng) -> Mesh:
+    """A heap of panels, beams and boxes, so that a built thing of an unheard-of shape is still man-made."""
+    size, parts = np.exp(rng.uniform((-1.0, -1.2, -0.3), (1.5, 0.9, 1.4))), []
+    for number in range(rng.integers(2, 9)):
+        place = size * (*rng.uniform(-0.5, 0.5, 2), rng.uniform(0, 0.8) * (number > 0))
+        sides = size * rng.uniform(0.15, 0.9, 3)
+        sides[rng.integers(3)] *= pick(rng, (1, 0.08))
+        beam = rod(
+            (*place[:2], -0.2), place + size * (0, 0, 0.3) + rng.normal(0, 0.1, 3), rng.uniform(0.03, 0.15)
+        )
+        parts.append(pick(rng, (box(place - (0, 0, 0.1), sides), beam), (2, 1)))
+    return _manmade(rng, parts, WALLS + METALS + SIGNAL)
+
+
 def guard_rail(rng: Rng, length: float) -> Mesh:
     posts = [box((x, 0.08, -0.4), (0.1, 0.1, 1.1)) for x in np.arange(-length / 2, length / 2, 2.0)]
     return _manmade(rng, [box((0, 0, 0.42), (length, 0.08, 0.32)), *posts], METALS[:1])
@@ -140,6 +163,14 @@ def barrier(rng: Rng) -> Mesh:
     boards = [box((0, 0, z), (length, 0.05, 0.22)) for z in (0.35, height - 0.2)]
     legs = [box((x, 0, 0), (0.06, 0.5, height), (1, 0.1)) for x in (-length / 2, length / 2)]
     return painted(np.concatenate(boards + legs), Label.BARRIER, colour)
+
+
+def barrier_row(rng: Rng, length: float) -> Mesh:
+    block = barrier(rng)
+    own = float(np.ptp(block.triangles[..., 0]))
+    count = max(1, round(length / own))
+    block = stretched(block, (length / count / own * rng.uniform(0.9, 1), 1, 1))
+    return join(moved(block, ((index + 0.5) * length / count - length / 2, 0, 0)) for index in range(count))
 
 
 def cone(rng: Rng) -> Mesh:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
@@ -11,6 +10,7 @@ from embreex.rtcore_scene import EmbreeScene
 from fbocc_core.classes import MOVABLE_CLASSES
 from fbocc_core.frame import Box
 from fbocc_core.geometry.poses import from_euler
+from fbocc_core.kernel import kernel
 from fbocc_core.sim.ground import Ground
 from fbocc_core.sim.lots import build_lots
 from fbocc_core.sim.mesh import Finish, Mesh, Rng, join, moved, pick
@@ -140,7 +140,7 @@ def sample_surfaces(mesh: Mesh) -> Surfaces:
     return Surfaces(points, mesh.paint[:, 0].take(owners))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _lattice(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Points on every triangle, and the triangle of each."""
     steps = np.ones((len(triangles), 2), np.int64)

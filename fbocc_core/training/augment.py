@@ -83,8 +83,8 @@ def disturb_calibration(rng: Rng, clip: Clip) -> Clip:
 
 
 def disturb_odometry(rng: Rng, clip: Clip) -> Clip:
-    """Errors that blur what is remembered: jitter, and the drift in height of odometry that is planar."""
-    metres, grade, disturbed = rng.uniform(0, 0.08), rng.normal(0, 0.02) * (rng.random() < 0.3), []
+    """Errors that blur what is remembered: jitter, and drift in height."""
+    metres, grade, disturbed = rng.uniform(0, 0.08), rng.normal(0, 0.012) * (rng.random() < 0.3), []
     for each in clip:
         pose = each.world_from_ego @ _random_motion(rng, metres, 4 * metres)
         pose[2, 3] += grade * np.linalg.norm(pose[:2, 3] - clip[0].world_from_ego[:2, 3])

@@ -12,7 +12,7 @@ def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
 def class_weights(counts: Tensor) -> Tensor:
     """Inverse frequency, tempered: at full strength the rarest classes get predicted everywhere."""
     shares = (counts / counts.sum().clamp(min=1)).clamp(min=2e-4)
-    weights = shares**-0.25
+    weights = shares**-0.2
     return weights / (weights * shares).sum()
 
 

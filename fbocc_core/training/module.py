@@ -8,6 +8,7 @@ import lightning
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
@@ -51,7 +52,7 @@ class TrainingModule(lightning.LightningModule):
 
     def training_step(self, batch: Batch) -> Tensor:
         encoded, decoded = self._run(batch)
-        terms = self.objective(self.network, encoded, decoded, batch.targets, self.global_step)
+        terms = self.objective(encoded, decoded, batch.targets, self.global_step)
         loss = torch.stack(list(terms.values())).sum()
         if not torch.isfinite(loss):
             broken = ", ".join(name for name, term in terms.items() if not torch.isfinite(term))
@@ -66,17 +67,18 @@ class TrainingModule(lightning.LightningModule):
                 self.global_step,
             )
         if self.trainer.is_global_zero and self.global_step % self.recipe.checkpoint_steps == 0:
-            self._log_picture(batch, encoded, decoded)
+            self._log_picture(batch, decoded)
         return loss
 
     def optimizer_step(self, *arguments: Any, **options: Any) -> None:
         super().optimizer_step(*arguments, **options)
         # A short run would be over before a slow average had forgotten its random start.
         decay = min(self.recipe.ema_decay, self.global_step / (self.global_step + 20))
-        pairs = zip(self.average.state_dict().values(), self.network.state_dict().values(), strict=True)
-        for averaged, current in pairs:
-            if averaged.is_floating_point():
-                averaged.lerp_(current, 1 - decay)
+        averaged, current = (
+            [tensor for tensor in (*each.parameters(), *each.buffers()) if tensor.is_floating_point()]
+            for each in (self.average, self.network)
+        )
+        get_ema_multi_avg_fn(decay)(averaged, current, None)
 
     def _run(self, batch: Batch) -> tuple[Encoded, Decoded]:
         # Past frames teach nothing themselves, which keeps their cost to a forward pass of the encoders.
@@ -87,17 +89,10 @@ class TrainingModule(lightning.LightningModule):
         encoded = run(self.network.encode, batch.inputs, pasts)
         return encoded, run(self.network.decode, encoded)
 
-    def _log_picture(self, batch: Batch, encoded: Encoded, decoded: Decoded) -> None:
+    def _log_picture(self, batch: Batch, decoded: Decoded) -> None:
         with torch.no_grad():
-            others = (
-                (decoded.occupancy.flatten() > 0)
-                .index_fill(0, batch.inputs.hit_voxels, False)
-                .nonzero()[:, 0]
-            )
-            guess = torch.full_like(batch.targets.semantics, FREE)
-            guess.view(-1)[torch.cat([batch.inputs.hit_voxels, others])] = (
-                self.network.classify(encoded, decoded, others).argmax(1).byte()
-            )
+            solid = decoded.occupancy > 0
+            guess = decoded.classes.best(solid).where(solid, FREE)
         rows = [
             np.hstack([top_view(grid) for grid in grids.cpu().numpy()])
             for grids in (batch.targets.semantics, guess)

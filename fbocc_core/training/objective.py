@@ -9,15 +9,13 @@ from fbocc_core.config.training import TrainingConfig
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.blocks import rows
 from fbocc_core.models.cameras import CameraFeatures
-from fbocc_core.models.network import Decoded, Encoded, Network
+from fbocc_core.models.network import Decoded, Encoded
 from fbocc_core.training import losses
 from fbocc_core.training.clips import Clips
 from fbocc_core.training.targets import Targets
 
 DEPTH_RAMP_STEPS = 2000
-COMMON_VOXELS = (
-    2500  # per sample: about so many voxels of the common classes that are not hits get classified
-)
+COMMON_VOXELS = 3500  # per sample: about so many guessed voxels of the common classes get classified
 LOVASZ_VOXELS = 6000
 
 
@@ -39,9 +37,7 @@ class Objective(nn.Module):
         )
         self.instances = nn.Linear(architecture.width, 2)
 
-    def forward(
-        self, network: Network, encoded: Encoded, decoded: Decoded, targets: Targets, step: int
-    ) -> dict[str, Tensor]:
+    def forward(self, encoded: Encoded, decoded: Decoded, targets: Targets, step: int) -> dict[str, Tensor]:
         """Each weighted term by its name."""
         late = step >= self.recipe.iou_from * self.recipe.steps
         solid = targets.semantics != FREE
@@ -59,7 +55,10 @@ class Objective(nn.Module):
         candidates = ((solid | (logits > 0)) if late else solid) & (weights > 0)
         others, boost = self._choose(candidates.flatten().index_fill(0, hits, False), labels, len(solid))
         voxels = torch.cat([hits, others])
-        class_logits, labels = network.classify(encoded, decoded, others), labels[voxels].long()
+        class_logits, labels = (
+            torch.cat([decoded.classes.hits, decoded.classes.guessed(others)]),
+            labels[voxels].long(),
+        )
         # Hits count more: a vehicle acts on what was measured.
         importance = weights.flatten()[voxels] * functional.pad(boost, (len(hits), 0), value=4.0)
         known = labels < FREE
@@ -90,7 +89,7 @@ class Objective(nn.Module):
     def _choose(self, candidates: Tensor, labels: Tensor, batch_size: int) -> tuple[Tensor, Tensor]:
         """All candidates of rare classes and a sample of the rest, with the weights that make up for it."""
         voxels = candidates.nonzero()[:, 0]
-        common = functional.pad(self.class_weights < 1.5, (0, 256 - CLASS_COUNT), value=True)[
+        common = functional.pad(self.class_weights < 1.4, (0, 256 - CLASS_COUNT), value=True)[
             labels[voxels].long()
         ]
         boost = torch.where(common, (common.sum() / (COMMON_VOXELS * batch_size)).clamp(min=1), 1.0)

@@ -12,7 +12,6 @@ from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.mapping.voxelise import paint
 from fbocc_core.models.observation import Photo
-from fbocc_core.models.projection_tables import project
 from fbocc_core.result import Scan
 from fbocc_core.training.clips import Example, Truth
 
@@ -95,7 +94,7 @@ class ObjectBank:
 def _colours(points: np.ndarray, photos: tuple[Photo, ...]) -> np.ndarray:
     colours = np.full((len(points), 3), 90, np.uint8)
     for photo in photos:
-        seen, pixels, _ = project(points, photo.ego_from_camera, photo.lens)
+        seen, pixels, _ = photo.sight(points)
         colours[seen] = photo.pixels[pixels[:, 1].astype(int), pixels[:, 0].astype(int)]
     return colours
 
@@ -134,7 +133,7 @@ def _into_scan(scan: Scan, cutout: Cutout) -> Scan:
 
 
 def _into_photo(photo: Photo, cutout: Cutout) -> Photo:
-    seen, places, distances = project(cutout.points, photo.ego_from_camera, photo.lens)
+    seen, places, distances = photo.sight(cutout.points)
     pixels = photo.pixels.copy()
     for colour, place, distance in zip(
         cutout.colours[seen].tolist(), places.round().astype(int).tolist(), distances, strict=True

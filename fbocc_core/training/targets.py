@@ -15,7 +15,6 @@ from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.inputs import nearest_bins
 from fbocc_core.models.observation import Photo
-from fbocc_core.models.projection_tables import project
 from fbocc_core.training.clips import Example
 
 DEPTH_SCANS = 5
@@ -69,7 +68,7 @@ def depth_targets(
             clouds.append(transform(relative(present.world_from_ego, example.world_from_ego), points))
     cloud = np.concatenate(clouds)
     for number, photo in enumerate(photos):
-        bins[number] = nearest_bins(*project(cloud, photo.ego_from_camera, photo.lens)[1:], architecture)
+        bins[number] = nearest_bins(*photo.sight(cloud)[1:], architecture)
     return bins
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fbocc_core.classes import STATE_OCCUPIED
 from fbocc_core.frame import Camera
 from fbocc_core.geometry.poses import relative, transform
-from fbocc_core.mapping.kernel import kernel
+from fbocc_core.kernel import kernel
 from fbocc_core.result import Result
 
 _LOW_TO_HIGH = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_TURBO)[0, 30:, ::-1]

@@ -1,1 +1,1 @@
-"""Networks as ONNX files: the graphs, writing them, and running them on ONNX Runtime."""
+"""Networks as graphs of tensor operations alone, for ONNX files and CUDA graphs."""

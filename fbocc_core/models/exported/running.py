@@ -1,27 +1,19 @@
-"""Predictors that run an exported file on ONNX Runtime."""
+"""An exported file on ONNX Runtime."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor
 
 from fbocc_core.config.model import ModelConfig
 from fbocc_core.errors import InputError
-from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
-from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.card import KEY, read_card
-from fbocc_core.models.exported.feeds import Feed, own_feed, r50_feed
-from fbocc_core.models.inputs import encode
-from fbocc_core.models.observation import decode_photos
-from fbocc_core.models.predictor import History, Memory, recall, remember
+from fbocc_core.models.exported.feeds import Feed, r50_feed
 from fbocc_core.models.r50.inputs import Inputs as R50Inputs
 from fbocc_core.models.r50.network import Verdict
-from fbocc_core.result import Measurement, Prediction
 
 _CPU, _NVIDIA = "CPUExecutionProvider", ("TensorrtExecutionProvider", "CUDAExecutionProvider")
 
@@ -71,23 +63,3 @@ def _providers(device: str) -> list[str | tuple[str, dict[str, int]]]:
     if not (found := [name for name in _NVIDIA if name in installed]):
         raise InputError("This ONNX Runtime has no CUDA. Install onnxruntime-gpu, or use the device 'cpu'.")
     return [*((name, {"device_id": torch.device(device).index or 0}) for name in found), _CPU]
-
-
-@dataclass(eq=False)
-class OnnxPredictor:
-    session: Session
-    architecture: Architecture
-    name: str
-    cameras_may_clear: bool
-    backward_cameras: tuple[str, ...] = ()
-
-    def predict(
-        self, frame: Frame, measurement: Measurement, history: History | None
-    ) -> tuple[Prediction, History]:
-        architecture, pose = self.architecture, frame.world_from_ego
-        history, pasts = recall(history or (), frame, pose, measurement.grid, architecture)
-        photos = decode_photos(frame, architecture.image_size)
-        inputs = encode(measurement, photos, architecture, self.backward_cameras)
-        probability, classes, memory = self.session.run(own_feed(inputs, pasts, architecture))
-        prediction = Prediction(probability.numpy(), classes.numpy().astype(np.uint8))
-        return prediction, remember(history, Memory(memory, frame.stamp_ns, pose), architecture)

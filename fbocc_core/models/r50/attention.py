@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fbocc_core.models.blocks import bilinear_corners, weighted_sums
+from fbocc_core.models.blocks import bilinear_corners
 from fbocc_core.models.r50.inputs import Inputs
 from fbocc_core.models.r50.sizes import ANCHOR_HEIGHTS, DEPTH_BINS, FEATURE_SIZE, SIDE, WIDTH
+from fbocc_core.models.sums import weighted_sums
 
 HEADS = 8
 

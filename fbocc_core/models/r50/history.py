@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fbocc_core.models.blocks import ConvNorm, conv, rows, weighted_sums
+from fbocc_core.models.blocks import ConvNorm, conv, rows
 from fbocc_core.models.device import large_empty
 from fbocc_core.models.portable import exporting
 from fbocc_core.models.r50.sizes import CELLS, LAYERS, SIDE, SLOTS, WIDTH
+from fbocc_core.models.sums import weighted_sums
 
 
 class HistoryFusion(nn.Module):

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from fbocc_core.classes import FREE
-from fbocc_core.models.blocks import fold_norms, rows, weighted_sums
+from fbocc_core.models.blocks import fold_norms, rows
 from fbocc_core.models.r50.attention import BackwardProjection
 from fbocc_core.models.r50.history import HistoryFusion, as_volume
 from fbocc_core.models.r50.images import DepthNet, ImageFeatures, normalise
 from fbocc_core.models.r50.inputs import Inputs
 from fbocc_core.models.r50.sizes import DEPTH_BINS, LAYERS, SIDE, SLOTS, WIDTH
 from fbocc_core.models.r50.volume import Encoder, Head, Pyramid
+from fbocc_core.models.sums import weighted_sums
 
 
 class Verdict(NamedTuple):

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fbocc_core.allocator import return_freed_memory
-from fbocc_core.models.blocks import ConvNorm, Residual
-from fbocc_core.models.onednn import PackedConv, onednn_runs
+from fbocc_core.models.blocks import ConvNorm
+from fbocc_core.models.onednn import fuse, onednn_runs
 from fbocc_core.models.r50.network import R50
 from fbocc_core.models.r50.sizes import VOXELS
 from fbocc_core.models.r50.volume import Head, Pyramid, in_grid_order, trilinear
@@ -28,7 +28,7 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
     """Make it fast, in place."""
     network.dtype = dtype
     if device.type == "cpu" and onednn_runs(dtype):
-        _fuse(network, "", dtype)
+        fuse(network, dtype, _winograd)
         network.images, network.history.slabs = InTurn(network.images), 50
         network.pyramid = SlabPyramid(cast(Pyramid, network.pyramid))
         network.head = SlabHead(cast(Head, network.head))
@@ -44,30 +44,9 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
     return network.to(device)
 
 
-def _fuse(module: nn.Module, name: str, dtype: torch.dtype) -> nn.Module:
-    if isinstance(module, ConvNorm):
-        chosen = _WINOGRAD_IN_FLOAT32 if dtype == torch.float32 else _WINOGRAD_IN_HALVES
-        if name.startswith(chosen) and WinogradConv.can_replace(module.conv):
-            return WinogradConv(module.conv, module.relu)
-        return PackedConv.like(module.conv.to(dtype), module.relu)
-    if isinstance(module, nn.Conv2d | nn.Conv3d):
-        return PackedConv.like(module.to(dtype))
-    if isinstance(module, Residual):
-        cast(ConvNorm, module.branch[-1]).relu = True
-    for own, child in list(module.named_children()):
-        setattr(module, own, _fuse(child, f"{name}{own}.", dtype))
-    return FusedResidual(module) if isinstance(module, Residual) else module
-
-
-class FusedResidual(nn.Module):
-    """The last convolution adds the skip and applies the ReLU."""
-
-    def __init__(self, block: Residual) -> None:
-        super().__init__()
-        self.first, self.last, self.skip = block.branch[:-1], block.branch[-1], block.skip
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.last(self.first(x), self.skip(x))
+def _winograd(name: str, layer: ConvNorm, dtype: torch.dtype) -> nn.Module | None:
+    chosen = name.startswith(_WINOGRAD_IN_FLOAT32 if dtype == torch.float32 else _WINOGRAD_IN_HALVES)
+    return WinogradConv(layer.conv, layer.relu) if chosen and WinogradConv.can_replace(layer.conv) else None
 
 
 class InTurn(nn.Module):

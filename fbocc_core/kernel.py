@@ -1,4 +1,4 @@
-"""How every mapping kernel is compiled.
+"""How every kernel is compiled.
 
 Numba's cache notices changes to a kernel's own file only. After editing a kernel that another file calls,
 delete this package's `__pycache__`.

@@ -1,0 +1,64 @@
+"""The CUDA path. Without a GPU the same tensor code runs on the CPU, and on tensors that hold no data."""
+
+import pytest
+import torch
+from simulated import frames, small_config, with_dropouts
+from test_network import inputs_of
+
+from fbocc_core.classes import FREE
+from fbocc_core.config.loading import load_config
+from fbocc_core.models import backward_projection, heads
+from fbocc_core.models.cuda_graph import Replay
+from fbocc_core.models.exported.feeds import own_feed
+from fbocc_core.models.exported.graphs import OwnGraph
+from fbocc_core.models.exported.predictor import GraphPredictor
+from fbocc_core.models.weights import load_weights
+from fbocc_core.pipeline import Pipeline
+
+pytestmark = pytest.mark.gpu
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+
+
+def on_the_cpu(sequence, reach=12.8, weights="bundled"):
+    settings = {
+        "grid.range": reach,
+        "model.device": "cpu",
+        "model.precision": "fp32",
+        "model.weights": weights,
+    }
+    return list(map(Pipeline.from_config(load_config(None, settings)).step, sequence))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("dtype", "share"), [(torch.float32, 0.995), (torch.bfloat16, 0.93)])
+def test_fixed_sizes_give_the_cpus_grids_as_sensors_come_and_go(monkeypatch, device, dtype, share):
+    sequence = [with_dropouts()[3], *with_dropouts()]  # the first is small, so that the sizes must grow
+    expected = on_the_cpu(sequence)
+    for module in (heads, backward_projection):
+        monkeypatch.setattr(module, "by_kernel", lambda _: False)
+    network = load_weights("bundled")[0]
+    predictor = GraphPredictor(Replay(network, torch.device(device), dtype), network.architecture, "", False)
+    for theirs, ours in zip(expected, map(Pipeline(small_config(), predictor).step, sequence), strict=True):
+        solid = theirs.voxels.semantics != FREE
+        assert (ours.voxels.semantics == theirs.voxels.semantics)[solid].mean() >= share
+
+
+def test_the_graph_never_reads_a_value_back_or_takes_one_from_the_host():
+    """Either would fail on the meta device, as it would while CUDA records the graph."""
+    network = load_weights("bundled")[0]
+    feed = own_feed(inputs_of(frames()[0]), (), network.architecture)
+    graph = OwnGraph(network).to("meta")
+    with torch.no_grad():
+        probability, classes, _ = graph({name: tensor.to("meta") for name, tensor in feed.items()})
+    assert probability.is_meta and probability.shape == classes.shape == (64, 64, 16)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 0.99), ("auto", 0.95)])
+def test_r50_gives_the_cpus_labels(r50_file, precision, share):
+    sequence = [frame.showing("cameras") for frame in frames()[:2]]
+    config = load_config(None, {"model.weights": str(r50_file), "model.precision": precision})
+    results = map(Pipeline.from_config(config).step, sequence)
+    for theirs, ours in zip(on_the_cpu(sequence, 40, str(r50_file)), results, strict=True):
+        assert (ours.voxels.semantics == theirs.voxels.semantics).mean() >= share
