@@ -150,13 +150,19 @@ def _respond(
         facing = abs(nx * dx + ny * dy + nz * dz) / math.sqrt(nx * nx + ny * ny + nz * nz)
         albedo, lost, depth = 0.5, dropout, chance[i, 1]
         if finish == Finish.GLASS.value:
-            lost, distance = 0.7, distance + (depth > 0.5) * (depth - 0.5) * 2  # some return from the inside
+            lost, distance = (
+                0.6 + 0.3 * mottle(x / 5, y / 5),
+                distance + (depth > 0.5) * (depth - 0.5) * 2,
+            )  # some return from the inside
         elif finish == Finish.FACADE.value and is_window(x, y, z):
             lost, distance = 0.5 + 0.5 * speckle(x / 3, y / 3, z / 3), distance + 0.15
         elif finish == Finish.GLOSS.value:
             albedo = (paint[i, 3] / 255) ** 1.5 * facing + 0.01
             lost += 0.35 * (paint[i, 3] < 45) + 0.3 * max(mottle(x * 1.5 + z, y * 1.5 + 3 * z), 0.0)
-            distance += 0.05 * mottle(4 * x + 5 * z, 4 * y - 7 * z) + (depth > 0.97) * (depth - 0.97) * 20
+            # Trim, lamps, wheel arches and reflections make some bodies as rough as a clipped hedge.
+            rough = 0.06 * math.exp(0.9 * mottle(x / 7, y / 7))
+            distance += rough * (mottle(4 * x + 5 * z, 4 * y - 7 * z) + chance[i, 0] - 0.5)
+            distance += (depth > 0.95) * (depth - 0.95) * 12
         elif finish in (Finish.FACADE.value, Finish.MATTE.value):  # ledges, pipes, lettering
             relief = speckle(x * 2.3, y * 2.3, z * 2.9)
             distance += (

@@ -54,6 +54,9 @@ class Lot:
             if rng.random() < 0.5:
                 garage = structures.building(rng, drive, 6, 2.5)
                 self.ground.site.put(garage, self.corner.shifted(drive / 2, setback + 8))
+        if rng.random() < 0.3:  # parked in the garden, among the bushes
+            place = rng.uniform((drive, 1.5, 0), (self.length, 3 + setback, 2 * np.pi))
+            self.ground.site.put(vehicles.car, self.corner.shifted(*place))
         front = np.clip(self.length - drive - rng.uniform(1, 5), 5, 16)
         self._building((drive + self.length) / 2, setback, front, rng.uniform(8, 12), rng.uniform(3, 8.5))
         boundaries = (*OPEN_BOUNDARIES, structures.fence, structures.wall)
@@ -69,7 +72,7 @@ class Lot:
             )
         self._scatter(BUSHES, rng.uniform(0, 11), setback + 1)
         self._scatter((*TREES, plants.bush, plants.thicket), rng.uniform(0, 9))
-        self._scatter((structures.debris,), 0.3, 3)
+        self._scatter((structures.debris, people.pedestrian), 0.7, 4)
         self._scatter((structures.outbuilding, structures.fixture, structures.clutter), 3.5, setback + 6)
 
     def block(self) -> None:

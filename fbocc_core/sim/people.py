@@ -1,10 +1,13 @@
 """People on foot and on two wheels, facing +x."""
 
+import numpy as np
+
 from fbocc_core.classes import Label
 from fbocc_core.sim import vehicles
 from fbocc_core.sim.mesh import Mesh, Rng, blob, join, moved, painted, rod, tint
 
 CLOTHES = ((30, 30, 35), (40, 55, 95), (200, 200, 200), (110, 110, 110), (170, 50, 45), (190, 170, 120))
+SKINS = ((200, 155, 130), (90, 60, 45))
 
 
 def _figure(rng: Rng, label: int, stride: float, lean: float) -> Mesh:
@@ -12,7 +15,7 @@ def _figure(rng: Rng, label: int, stride: float, lean: float) -> Mesh:
     girth = rng.uniform(0.9, 1.45)
     parts = [
         painted(blob((lean / 2, 0, 1.15), (0.15 * girth, 0.2 * girth, 0.4)), label, shirt),
-        painted(blob((lean, 0, 1.62), (0.1, 0.09, 0.13)), label, tint(rng, (200, 155, 130), (90, 60, 45))),
+        painted(blob((lean, 0, 1.62), (0.1, 0.09, 0.13)), label, tint(rng, *SKINS)),
     ]
     for side in (-1, 1):
         leg = rod((side * stride, side * 0.11, 0), (0, side * 0.09, 0.95), 0.07, 0.105 * girth, sides=5)
@@ -32,7 +35,28 @@ def _figure(rng: Rng, label: int, stride: float, lean: float) -> Mesh:
     return join(parts)
 
 
+def _crouching(rng: Rng) -> Mesh:
+    """Sitting on the ground or on something low, squatting, or bent over some work."""
+    hips, lean, label = rng.uniform(0.15, 0.75), rng.uniform(0, 1.1), Label.PEDESTRIAN
+    shirt, trousers, girth = tint(rng, *CLOTHES), tint(rng, *CLOTHES), rng.uniform(0.17, 0.25)
+    neck = np.array([0.58 * np.sin(lean), 0, hips + 0.58 * np.cos(lean)])
+    parts = [
+        painted(blob((0, 0, hips + 0.05), (girth, girth, 0.2)), label, trousers),
+        painted(rod((0, 0, hips), neck, girth, 0.85 * girth, sides=7), label, shirt),
+        painted(blob(neck + np.array([0.04, 0, 0.12]), (0.11, 0.1, 0.13)), label, tint(rng, *SKINS)),
+    ]
+    for side in (-1, 1):
+        knee = (rng.uniform(0.25, 0.45), side * rng.uniform(0.1, 0.3), rng.uniform(0.25, 0.5))
+        foot = (rng.uniform(0, 0.7), side * 0.15, 0)
+        leg = [rod((0, side * 0.1, hips), knee, 0.1, 0.08, sides=5), rod(knee, foot, 0.07, sides=5)]
+        arm = rod(neck + np.array([0, side * 0.21, -0.08]), knee, 0.055, sides=4)
+        parts += [painted(np.concatenate(leg), label, trousers), painted(arm, label, shirt)]
+    return join(parts)
+
+
 def pedestrian(rng: Rng) -> Mesh:
+    if rng.random() < 0.15:
+        return _crouching(rng)
     figure = _figure(rng, Label.PEDESTRIAN, rng.uniform(0, 0.4), rng.uniform(0, 0.4) ** 2)
     return moved(figure, (0, 0, 0), scale=rng.uniform(0.88, 1.1) if rng.random() < 0.93 else 0.7)
 

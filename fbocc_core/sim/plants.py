@@ -63,7 +63,7 @@ def shrub(rng: Rng) -> Mesh:
     radius, height, stem = (
         rng.uniform(0.2, 0.55),
         rng.uniform(0.4, 1.2),
-        pick(rng, (0, 0, rng.uniform(0.3, 1.5))),
+        pick(rng, (0, rng.uniform(0.3, 1.7))),
     )
     centre, radii = (0, 0, stem + height * 0.9), (radius, radius, height)
     core = np.concatenate([blob(centre, np.multiply(radii, 0.75)), rod((0, 0, -0.2), centre, 0.05)])

@@ -126,7 +126,7 @@ def _roadside(ground: Ground, road: Road, side: int) -> None:
         vehicles.bicycle, vehicles.motorcycle, plants.shrub, plants.thicket, structures.clutter,
     )  # fmt: skip
     for along in rng.uniform(0, road.length, rng.poisson(road.length * (0.02 + 0.09 * bustle))):
-        shape = pick(rng, clutter, (4, 3, 1.5, 1, 0.5, 1.5, 1, 1.5, 1, 2))
+        shape = pick(rng, clutter, (4, 3.5, 1.5, 1, 0.5, 1.5, 1, 2.5, 1, 2))
         spot = at(along, rng.uniform(0.3, 2.5), pick(rng, (0, np.pi / 2)))
         if not site.on_road(spot) or shape in (structures.debris, structures.cone):
             site.put(shape, spot)

@@ -128,9 +128,12 @@ def lamp(rng: Rng) -> Mesh:
 
 
 def sign(rng: Rng) -> Mesh:
-    height, width = rng.uniform(1.6, 3.2), rng.uniform(0.35, 1.0)
+    height, width = rng.uniform(1.1, 3.2), rng.uniform(0.35, 1.0)
     plate = box((0.06, 0, height - 0.4), (pick(rng, (0.03, 0.03, 0.3)), width, rng.uniform(0.4, 1.0)))
-    return join([_manmade(rng, [rod((0, 0, -0.3), (0, 0, height), 0.04)]), _manmade(rng, [plate], SIGNAL)])
+    posts = [
+        rod((0, y, -0.3), (0, y, height), 0.04) for y in pick(rng, ((0,), (0,), (-width / 2, width / 2)))
+    ]
+    return join([_manmade(rng, posts), _manmade(rng, [plate], SIGNAL)])
 
 
 def fixture(rng: Rng) -> Mesh:
