@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -111,8 +112,11 @@ def test_freezing_changes_nothing():
 def test_compact_keeps_to_its_budget_with_six_cameras():
     network, frame = predictor(COMPACT), replace(frames()[1], cameras=frames()[1].cameras * 2)
     history = network.predict(frames()[0], measure(frames()[0], Grid()), None)[1]
+    glance = partial(
+        network.glance, decode_photos(frame, IMAGE_SIZE), Grid()
+    )  # on this thread, to be counted
     with FlopCounterMode(display=False) as counter:
-        network.predict(frame, measure(frame, Grid()), history)
+        network.run(frame, frame.world_from_ego, measure(frame, Grid()), glance, history)
     assert 8e9 < counter.get_total_flops() < 13e9
 
 

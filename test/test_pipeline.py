@@ -60,9 +60,8 @@ def test_without_a_network_hits_have_class_0():
     voxels = result.voxels
     assert np.array_equal(voxels.semantics, np.where(voxels.state == STATE_OCCUPIED, 0, FREE))
     assert np.array_equal(voxels.probability, np.array([0, 1, 0.5])[voxels.state])
-    assert (
-        list(result.seconds) == ["prepare", "measure", "predict", "merge", "costmap"] and not result.warnings
-    )
+    assert list(result.seconds) == ["prepare", "measure", "ground", "predict", "merge", "costmap"]
+    assert not result.warnings
 
 
 @pytest.mark.parametrize("may_clear", [False, True])

@@ -1,16 +1,18 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from simulated import frames, small_config
+from simulated import frames, small_config, with_dropouts
 
 from fbocc_core.classes import FREE, STATE_OCCUPIED
 from fbocc_core.config.loading import load_config
 from fbocc_core.errors import InputError
 from fbocc_core.models.loading import load_predictor
 from fbocc_core.models.weights import BUNDLED, load_weights, serialise
+from fbocc_core.offline import runner
 from fbocc_core.pipeline import Pipeline
 
 
@@ -91,3 +93,12 @@ def test_other_safetensors_are_refused(tmp_path, change, value, message):
     save_file({"weight": torch.tensor([value])}, tmp_path / "other.safetensors", metadata)
     with pytest.raises(InputError, match=message):
         load_weights(str(tmp_path / "other.safetensors"))
+
+
+def test_a_run_that_overlaps_its_frames_gives_what_single_steps_do():
+    config, first = load_config(None, {"grid.range": 12.8, "model.precision": "fp32"}), frames()[0]
+    sequence, results = [*with_dropouts(), replace(first, sequence="another"), *frames()], []
+    runner.run(sequence, Pipeline.from_config(config), [lambda _, result: results.append(result)])
+    for overlapped, stepped in zip(results, map(Pipeline.from_config(config).step, sequence), strict=True):
+        np.testing.assert_allclose(overlapped.voxels.probability, stepped.voxels.probability, atol=1e-4)
+        assert np.array_equal(overlapped.costmap.traversability, stepped.costmap.traversability)
