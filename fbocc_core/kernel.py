@@ -1,7 +1,7 @@
 """How every kernel is compiled.
 
 Numba's cache notices changes to a kernel's own file only. After editing a kernel that another file calls,
-delete this package's `__pycache__`.
+delete the `__pycache__` folders.
 """
 
 import numba

@@ -133,7 +133,9 @@ class _WholeCheckpoints(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         try:
-            return torch.load(path, map_location="cpu", weights_only=True)
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+            _ = checkpoint["pytorch-lightning_version"]  # another program's file has none
+            return checkpoint
         except Exception as error:  # torch raises half a dozen kinds for a damaged file
             raise InputError(
                 f"{path} is damaged ({type(error).__name__}). Pass --overwrite to start again."
@@ -142,6 +144,9 @@ class _WholeCheckpoints(TorchCheckpointIO):
 
 class _StepBar(RichProgressBar):
     """The stream of batches has no length, so Lightning cannot know the total."""
+
+    def _get_train_description(self, current_epoch: int) -> str:
+        return "Training"
 
     @property
     def total_train_batches(self) -> int:
