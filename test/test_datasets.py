@@ -18,7 +18,7 @@ from fbocc_core.errors import InputError
 from fbocc_core.geometry.poses import transform
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.sim.drive import DemoSource
-from fbocc_core.sources import nuscenes_tables
+from fbocc_core.sources import json_rows
 from fbocc_core.sources.conversion import write_bags
 from fbocc_core.sources.opening import open_source
 
@@ -154,6 +154,7 @@ def test_kitti_poses_in_either_place(kitti, caplog):
         ("calib.txt", "P2: 1", "no valid line 'Tr:'"),
         ("poses.txt", "1 2 x", "12 numbers"),
         ("times.txt", "0", "1 lines"),
+        ("times.txt", "0 0.0\n1 0.1\n2 0.2", "1 numbers"),
     ],
 )
 def test_bad_kitti_files_are_named(kitti, file, text, cause):
@@ -162,8 +163,9 @@ def test_bad_kitti_files_are_named(kitti, file, text, cause):
         opened(kitti)
 
 
-def test_a_damaged_file_costs_one_sensor_of_one_frame(kitti, caplog):
-    put(kitti / "sequences/00/velodyne/000001.bin", "short")
+@pytest.mark.parametrize("content", ["short", ""])
+def test_a_damaged_file_costs_one_sensor_of_one_frame(kitti, caplog, content):
+    put(kitti / "sequences/00/velodyne/000001.bin", content)
     (kitti / "sequences/00/image_2/000002.png").unlink()
     assert [(len(f.lidars), len(f.cameras)) for f in opened(kitti).frames("00")] == [(1, 1), (0, 1), (1, 0)]
     assert "000001.bin is cut short" in caplog.text and "000002.png" in caplog.text
@@ -185,14 +187,32 @@ def test_nuscenes_frames(nuscenes, caplog):
 def test_nuscenes_split(nuscenes):
     with pytest.raises(InputError, match=r"annotations\.json"):
         opened(nuscenes, "val")
-    infos = {f"scene-{s}": {f"{s}{n}": {"timestamp": "1"} for n in (0, 1)} for s in "ab"}
+    row = {"timestamp": "or a token", "ego_pose": {"translation": [0, 0, 0], "rotation": [1, 0, 0, 0]}}
+    infos = {f"scene-{s}": {f"{s}{n}": row for n in (0, 1)} for s in "ab"}
     put(
         nuscenes / "annotations.json",
         json.dumps({"train_split": ["scene-a"], "val_split": ["scene-b"], "scene_infos": infos}),
     )
     assert opened(nuscenes, "val").sequences == opened(nuscenes / "v1.0-mini", "val").sequences == ["scene-b"]
-    with pytest.raises(InputError, match="no split 'test'"):
-        opened(nuscenes, "test")
+
+
+def test_folders_left_from_unpacking_nuscenes_are_not_taken_for_tables(nuscenes):
+    put(nuscenes / "v1.0-trainval01_blobs/LICENSE", "text")
+    assert opened(nuscenes).frame_count() == 4
+
+
+def test_lidarseg_under_the_plain_category_table_is_not_used(nuscenes, caplog):
+    table = nuscenes / "v1.0-mini/category.json"
+    put(table, table.read_text().replace('"index"', '"other"'))
+    assert next(iter(opened(nuscenes))).lidars[0].labels is None and "not lidarseg's own" in caplog.text
+
+
+def test_boxes_that_are_not_wanted_are_not_read(nuscenes):
+    expected = list(opened(nuscenes))
+    put(nuscenes / "v1.0-mini/sample_annotation.json", "damaged")
+    frames = list(open_source(nuscenes, Config(), boxes=False))
+    assert_same_frames(frames, expected)
+    assert frames[0].boxes is None
 
 
 def test_partial_and_damaged_nuscenes_downloads(nuscenes, caplog):
@@ -217,9 +237,9 @@ def test_partial_and_damaged_nuscenes_downloads(nuscenes, caplog):
 def test_tables_read_alike_in_pieces_of_any_size(tmp_path_factory, table, piece):
     put(path := tmp_path_factory.getbasetemp() / "table.json", json.dumps(table, ensure_ascii=False))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nuscenes_tables, "_PIECE_BYTES", piece)
-        patch.setattr(nuscenes_tables, "_MAX_ROW_BYTES", 10**6)
-        assert list(nuscenes_tables.rows(path)) == table
+        patch.setattr(json_rows, "_PIECE_BYTES", piece)
+        patch.setattr(json_rows, "_MAX_ROW_BYTES", 10**6)
+        assert list(json_rows.rows(path)) == table
 
 
 def test_other_paths_are_refused(tmp_path):

@@ -104,6 +104,17 @@ def test_a_split_of_occ3d_as_downloaded(fbocc, score, tmp_path):
         assert (scores["frames"], scores["ray_iou"]["mean"], scores["flicker"]) == (2, 100, 0)
 
 
+def test_some_of_a_splits_scenes_are_scored_only_on_request(fbocc, score, tmp_path):
+    gts, run = write_occ3d(tmp_path / "occ3d", {"one": 1}, {"two": 2, "three": 1}), tmp_path / "run"
+    shutil.copytree(gts / "two", run / "two")
+    assert_refused(fbocc("eval", gts, run, "--split", "val"), "--partial")
+    assert_refused(fbocc("eval", gts, run, "--split", "train", "--partial"), "one of the sequences")
+    scores = score(gts, run, "--split", "val", "--partial", "--no-rays")
+    assert (scores["frames"], scores["context"]["split"]) == (2, "val, only 1 of 2 sequences")
+    shutil.rmtree(run / "two/token8")
+    assert_refused(fbocc("eval", gts, run, "--partial"), "two/token8")
+
+
 def test_a_bag_scores_as_its_folder_does(fbocc, score, truth, tmp_path):
     grids = [TRUTHS[0], without(Label.CAR, TRUTHS[1]), without(Label.MANMADE, TRUTHS[2])]
     bag = write_bag(tmp_path / "bag", [*enumerate(grids), (7, TRUTHS[0])])

@@ -122,27 +122,27 @@ def test_bad_options_write_nothing(fbocc, drive, options, tmp_path, monkeypatch,
 
 def test_a_frame_that_raises_costs_that_frame_only(fbocc, drive, options, tmp_path, monkeypatch, caplog):
     source = open_source(drive, Config())
-    names, frames, step = source.frame_names(source.sequences[0]), type(source).frames, Pipeline.step
+    names, frames, step = source.frame_names(source.sequences[0]), type(source).frames, Pipeline.measure
 
-    def unreadable_first(self, sequence, start=0):
+    def one_unreadable(self, sequence, start=0):
         for frame in frames(self, sequence, start):
-            if frame.name == names[0]:
+            if frame.name == names[1]:
                 raise OSError("bad sector")
             yield frame
 
-    monkeypatch.setattr(type(source), "frames", unreadable_first)
-    monkeypatch.setattr(Pipeline, "step", lambda self, f: 1 / 0 if f.name == names[2] else step(self, f))
+    monkeypatch.setattr(type(source), "frames", one_unreadable)
+    monkeypatch.setattr(Pipeline, "measure", lambda self, f: 1 / 0 if f.name == names[2] else step(self, f))
     outcome = fbocc("run", drive, *options)
     assert outcome.status == 1 and "2 of 4 frames were lost" in outcome.text
-    assert written(tmp_path / "out") == [names[1], names[3]]
-    assert f"{names[0]}: bad sector" in caplog.text and f"{names[2]}: ZeroDivisionError" in caplog.text
+    assert written(tmp_path / "out") == [names[0], names[3]]
+    assert f"{names[1]}: bad sector" in caplog.text and f"{names[2]}: ZeroDivisionError" in caplog.text
 
 
 def test_a_recording_that_never_works_is_refused_early():
     frames = iter([runner.Lost("frame", InputError("no mounting"))] * 1000)
     with pytest.raises(InputError, match="no mounting"):
         runner.run(frames, Pipeline(), [])
-    assert len(list(frames)) == 1000 - runner.HOPELESS_AFTER
+    assert len(list(frames)) == 1000 - runner.HOPELESS_AFTER - runner.OVERLAP
 
 
 def test_an_output_that_trips_over_one_frame_goes_on(drive):
@@ -166,7 +166,7 @@ def test_ctrl_c_in_a_kernel_is_not_taken_for_a_bad_frame(drive, monkeypatch):
         finally:
             raise SystemError("returned a result with an exception set")
 
-    monkeypatch.setattr(Pipeline, "step", kernel)
+    monkeypatch.setattr(Pipeline, "measure", kernel)
     with pytest.raises(KeyboardInterrupt):
         runner.run(open_source(drive, Config()), Pipeline(), [])
 
@@ -186,9 +186,8 @@ def test_ctrl_c_leaves_only_whole_files(options, tmp_path):
 
 
 def test_a_split_of_nuscenes(fbocc, shared, options, tmp_path):
-    table = {"train_split": [], "val_split": ["scene-0916"], "scene_infos": {}}
     tokens = open_source(shared / "data/nuscenes", Config()).frame_names("scene-0916")
-    table["scene_infos"]["scene-0916"] = dict.fromkeys(tokens, {})  # noqa: RUF024
+    table = {"train_split": [], "val_split": ["scene-0916"], "scene_infos": {"scene-0916": {}}}
     (tmp_path / "annotations.json").write_text(json.dumps(table))
     arguments = ["run", shared / "data/nuscenes", *options, "--annotations", tmp_path / "annotations.json"]
     assert fbocc(*arguments, "--split", "train").status == 2

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from fbocc_core.errors import InputError
+from fbocc_core.extras import advice
 
 COMMANDS = (
     "demo",
@@ -22,16 +23,6 @@ COMMANDS = (
     "export",
     "import-weights",
 )
-EXTRA_OF_MODULE = {
-    "embreex": "sim",
-    "huggingface_hub": "train",
-    "kiss_icp": "odometry",
-    "lightning": "train",
-    "onnx": "onnx",
-    "onnxruntime": "onnx",
-    "onnxscript": "onnx",
-    "tensorboard": "train",
-}
 
 app = typer.Typer(
     help="Cameras and lidar to a 3D semantic occupancy grid and a costmap.",
@@ -51,9 +42,9 @@ def main() -> None:
     except (InputError, OSError) as error:
         _refuse(str(error))
     except ModuleNotFoundError as error:
-        if not (extra := EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])):
+        if not (message := advice(error.name or "")):
             raise
-        _refuse(f"This needs the '{extra}' extra. In the project's folder, run: pip install '.[{extra}]'")
+        _refuse(message)
 
 
 def _refuse(message: str) -> None:

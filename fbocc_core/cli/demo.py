@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fbocc_core.cli.run import conclude
-from fbocc_core.cli.shared import Overwrite, progress, refuse_to_overwrite
+from fbocc_core.cli.shared import Overwrite, Weights, progress, refuse_to_overwrite
 
 
 def command(
@@ -17,7 +17,7 @@ def command(
         typer.Option(metavar="FILE", help="The video. By default demo.mp4, or else demo-2.mp4, and so on."),
     ] = None,
     frames: Annotated[int, typer.Option(min=1, max=600, help="The drive's length, at 10 Hz.")] = 80,
-    weights: Annotated[str | None, typer.Option(metavar="FILE|none", help="By default, bundled.")] = None,
+    weights: Weights = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a video, and a still picture, of a simulated drive through the pipeline."""

@@ -1,23 +1,32 @@
-"""`fbocc label`"""
+"""`fbocc label`."""
 
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fbocc_core.cli.shared import ConfigPath, Overwrite, SourcePath, Split, progress
+from fbocc_core.cli.shared import (
+    AnnotationsPath,
+    ConfigPath,
+    LabelsOut,
+    Overwrite,
+    SourcePath,
+    Split,
+    progress,
+    require_writable,
+)
 
 
 def command(
     source: SourcePath,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets <sequence>/<frame>/labels.npz.")],
+    out: LabelsOut,
     weights: Annotated[
         str | None,
         typer.Option(metavar="FILE|none", help="Classifies unlabelled points. By default the bundled ones."),
     ] = None,
     split: Split = None,
-    config: ConfigPath = None,
+    annotations: AnnotationsPath = None,
+    config_path: ConfigPath = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make occupancy labels from a recording's own lidar. Repeat the command to resume."""
@@ -26,10 +35,11 @@ def command(
     from fbocc_core.labels.labelling import Labeller
     from fbocc_core.sources.opening import open_source
 
-    settings = load_config(config, {"model.weights": weights})
-    folder = LabelFolder(out, settings, overwrite)
-    recording = open_source(source, settings, split)
-    labeller = Labeller(recording, settings, folder)
+    require_writable(out)
+    config = load_config(config_path, {"model.weights": weights})
+    folder = LabelFolder(out, config, overwrite)
+    recording = open_source(source, config, split, annotations)
+    labeller = Labeller(recording, config, folder)
     total = sum(len(recording.frame_names(sequence)) for sequence in recording.sequences)
     missing = sum(map(len, labeller.missing.values()))
     with closing(labeller.run()) as names:

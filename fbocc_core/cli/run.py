@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fbocc_core.cli.shared import ConfigPath, Overwrite, SourcePath, Split, progress, refuse_to_overwrite
+from fbocc_core.cli.shared import (
+    AnnotationsPath,
+    ConfigPath,
+    Device,
+    LabelsOut,
+    Overwrite,
+    Precision,
+    SourcePath,
+    Split,
+    progress,
+    refuse_to_overwrite,
+)
 from fbocc_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,20 +26,18 @@ if TYPE_CHECKING:
 
 def command(
     source: SourcePath,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets <sequence>/<frame>/labels.npz.")],
+    out: LabelsOut,
     weights: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE|none", help="By default the bundled ones. Repeat it for an ensemble."),
     ] = None,
     sensors: Annotated[Literal["all", "lidar", "cameras"], typer.Option(help="Hide the others.")] = "all",
     config_path: ConfigPath = None,
-    device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
-    precision: Annotated[str | None, typer.Option(help="auto, fp32, bf16 or fp16.")] = None,
+    device: Device = None,
+    precision: Precision = None,
     augment: Annotated[bool, typer.Option("--augment", help="Average a mirror image and scales.")] = False,
     split: Split = None,
-    annotations: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Occ3D's annotations.json, if not beside SOURCE.")
-    ] = None,
+    annotations: AnnotationsPath = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an MP4 video.")] = None,
     bag: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write a ROS 2 bag.")] = None,
     overwrite: Overwrite = False,
@@ -50,7 +59,7 @@ def command(
     model = {"weights": first, "device": device, "precision": precision}
     model_options = model | {"ensemble": others or None, "augment": augment or None}
     config = load_config(config_path, {f"model.{key}": value for key, value in model_options.items()})
-    recording = open_source(source, config, split, annotations)
+    recording = open_source(source, config, split, annotations, boxes=False)
     pipeline = Pipeline.from_config(config)
     name = pipeline.predictor.name if pipeline.predictor else "none"
     outputs: list[runner.Output] = [ResultFolder(out, describe_run(config, name), sensors)]

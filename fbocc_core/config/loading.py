@@ -57,7 +57,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             values = yaml.load(file, _Loader)
-    except (OSError, yaml.YAMLError) as error:
+    except (OSError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
     if values is None:  # a failed copy must not pass for the default vehicle
         raise InputError(f"{path} holds no settings. Restore it, or give no config to use the defaults.")

@@ -1,6 +1,5 @@
 """Which frames are scored, and when and where each was."""
 
-import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from fbocc_core.errors import InputError
 from fbocc_core.geometry.poses import from_quaternion, transform
 from fbocc_core.labels.files import FILE_NAME, Header, lidar_position
+from fbocc_core.sources.annotations import Annotations
 from fbocc_core.sources.base import Source
 
 NUSCENES_LIDAR = np.array([0.9858, 0.0, 1.8402])  # annotations.json leaves the lidar's mounting out
@@ -42,21 +42,10 @@ def require(wanted: Iterable[Key], present: Collection[Key], where: Path, cure: 
         raise InputError(f"{where} lacks {len(missing):,} of the frames to score ({some}). {cure}")
 
 
-def annotation_headers(path: Path) -> dict[Key, Header]:
-    """The stamps and poses in Occ3D's annotations.json."""
-
-    def slim(row: dict) -> dict | Header | None:
-        if "timestamp" not in row:
-            return None if "img_path" in row else row  # cameras are most of the file
-        pose = from_quaternion(row["ego_pose"]["translation"], np.roll(row["ego_pose"]["rotation"], -1))
-        return Header(stamp_ns=int(row["timestamp"]) * 1000, pose=pose)
-
-    try:
-        scenes = json.loads(path.read_bytes(), object_hook=slim)["scene_infos"]
-        rows = ((Key(scene, token), row) for scene in scenes for token, row in scenes[scene].items())
-        return {key: row for key, row in rows if isinstance(row, Header)}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is not Occ3D's annotations.json ({error!r}). Download it again.") from None
+def annotation_header(annotations: Annotations, key: Key) -> Header | None:
+    if (sample := annotations.samples.get(key.sequence, {}).get(key.frame)) is None:
+        return None
+    return Header(stamp_ns=sample.stamp_ns, pose=from_quaternion(sample.translation, sample.xyzw))
 
 
 def source_headers(source: Source, sequences: Collection[str]) -> Iterator[tuple[Key, Header]]:

@@ -11,9 +11,9 @@ from fbocc_core.evaluation.frames import Key
 from fbocc_core.evaluation.replay import recorded_predictions
 from fbocc_core.evaluation.scoring import Job
 from fbocc_core.labels.files import FILE_NAME, Header, Labels, read_header
+from fbocc_core.sources.annotations import Annotations, Split, find_annotations, read_annotations
 from fbocc_core.sources.bags.reader import storage_files
 from fbocc_core.sources.base import Source
-from fbocc_core.sources.splits import split_scenes
 
 NO_POSES = "Put Occ3D's annotations.json beside TRUTH, or name the recording with --source."
 
@@ -22,7 +22,8 @@ NO_POSES = "Put Occ3D's annotations.json beside TRUTH, or name the recording wit
 class Request:
     truth: Path
     prediction: Path
-    split: str | None = None
+    split: Split | None = None
+    partial: bool = False
     annotations: Path | None = None
     source: Source | None = None
     topic: str | None = None
@@ -45,9 +46,9 @@ class Plan:
 
 def make_plan(request: Request) -> Plan:
     """Every frame must be on both sides. A bag's missing frames show only once its jobs have run out."""
-    places = (request.truth / "annotations.json", request.truth.absolute().parent / "annotations.json")
-    annotations = request.annotations or next((path for path in places if path.is_file()), None)
-    truths, predictions = _files(request, annotations)
+    places = request.annotations, request.truth.parent if request.truth.is_file() else request.truth
+    annotations = read_annotations(*places) if request.split or find_annotations(*places) else None
+    truths, predictions, coverage = _files(request, annotations)
     own = {key: read_header(path) for key, path in truths.items()}
     predicted = {key: read_header(path) for key, path in (predictions or {}).items()}
     headers = _complete_headers(request, annotations, own, predicted)
@@ -55,56 +56,65 @@ def make_plan(request: Request) -> Plan:
     context |= _provenance(predicted.values())
     context |= {"prediction": str(request.prediction), "truth": str(request.truth)}
     context |= {f"truth {name}": value for name, value in _provenance(own.values()).items()}
-    context |= {"split": request.split or "all frames"}
+    context |= {"split": (request.split or "all frames") + coverage}
     return Plan(list(headers), _jobs(request, truths, predictions, headers), context)
 
 
-def _files(request: Request, annotations: Path | None) -> tuple[dict[Key, Path], dict[Key, Path] | None]:
-    """The truths, and the predictions unless those are in a bag."""
-    truth, prediction = request.truth, request.prediction
+def _files(
+    request: Request, annotations: Annotations | None
+) -> tuple[dict[Key, Path], dict[Key, Path] | None, str]:
+    """The truths, the predictions unless those are in a bag, and a remark if sequences are left out."""
+    truth, prediction, coverage = request.truth, request.prediction, ""
     truths, predictions = frames.find_labels(truth), frames.find_labels(prediction)
     in_bag = not predictions and (prediction.is_file() or bool(storage_files(prediction)))
     for path, found in ((truth, truths), (prediction, predictions or in_bag)):
         if not found:
             raise InputError(f"{path} holds no <sequence>/<frame>/{FILE_NAME}. Name the folder above those.")
-    if request.split:
-        scenes = split_scenes(request.split, annotations or truth)
-        wanted = [Key(scene, token) for scene, tokens in scenes.items() for token in tokens]
+    wanted = list(truths)
+    if request.split and annotations:
+        scenes = annotations.splits[request.split]
+        wanted = [Key(scene, token) for scene in scenes for token in annotations.samples[scene]]
         if not wanted:
             raise InputError(f"The split '{request.split}' has no frames.")
-        frames.require(wanted, truths, truth, "Name Occ3D's whole gts folder.")
-        truths = {key: truths[key] for key in wanted}
+    if request.partial:
+        wanted, coverage = _predicted_sequences(wanted, predictions)
+    frames.require(wanted, truths, truth, "Name Occ3D's whole gts folder.")
     if in_bag:
-        return truths, None
-    cure = f"It has {next(iter(predictions))}, for example. Predict them all, or choose scenes with --split."
-    frames.require(truths, predictions, prediction, cure)
+        return {key: truths[key] for key in wanted}, None, coverage
+    cure = f"It has {next(iter(predictions))}, for example. Predict them all, or pass --split or --partial."
+    frames.require(wanted, predictions, prediction, cure)
     if not request.split:
         frames.require(predictions, truths, truth, "Label them all, or choose scenes with --split.")
-    return truths, {key: predictions[key] for key in truths}
+    return {key: truths[key] for key in wanted}, {key: predictions[key] for key in wanted}, coverage
+
+
+def _predicted_sequences(wanted: list[Key], predictions: Iterable[Key]) -> tuple[list[Key], str]:
+    """Whole sequences only, so that frames which a run lost are still an error."""
+    every = {key.sequence for key in wanted}
+    if not (both := every & {key.sequence for key in predictions}):
+        raise InputError("--partial needs a folder of predictions with one of the sequences to score.")
+    coverage = f", only {len(both)} of {len(every)} sequences" if both != every else ""
+    return [key for key in wanted if key.sequence in both], coverage
 
 
 def _complete_headers(
-    request: Request, annotations: Path | None, own: Mapping[Key, Header], predicted: Mapping[Key, Header]
+    request: Request,
+    annotations: Annotations | None,
+    own: Mapping[Key, Header],
+    predicted: Mapping[Key, Header],
 ) -> dict[Key, Header]:
     """Occ3D's files hold no stamps or poses, so those come from the most independent place that has them."""
     full_keys = {key: Key(key.sequence or request.truth.absolute().name, key.frame) for key in own}
-    bare = any(header.pose is None or header.stamp_ns is None for header in own.values())
-    listed = frames.annotation_headers(annotations) if annotations and bare else {}
-    recorded = {}
+    recorded, headers = {}, {}
     if request.source:
         recorded = dict(frames.source_headers(request.source, {key.sequence for key in full_keys.values()}))
-        frames.require(
-            full_keys.values(), recorded, Path("--source"), "Name the recording that TRUTH labels."
-        )
-    usual = Header(lidar_position=frames.NUSCENES_LIDAR) if listed else None
-    return frames.in_time_order(
-        {
-            key: frames.merge_headers(
-                (own[key], recorded.get(full), listed.get(full), predicted.get(key), usual)
-            )
-            for key, full in full_keys.items()
-        }
-    )
+        cure = "Name the recording that TRUTH labels."
+        frames.require(full_keys.values(), recorded, Path("--source"), cure)
+    for key, full in full_keys.items():
+        listed = frames.annotation_header(annotations, full) if annotations else None
+        usual = Header(lidar_position=frames.NUSCENES_LIDAR) if listed else None
+        headers[key] = frames.merge_headers((own[key], recorded.get(full), listed, predicted.get(key), usual))
+    return frames.in_time_order(headers)
 
 
 def _jobs(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from fbocc_core.classes import FREE, UNLABELLED
@@ -19,8 +20,8 @@ from fbocc_core.result import Result, Voxels
 
 FORMAT_VERSION = 1
 FILE_NAME = "labels.npz"
-PROBABILITY_STEPS = 64  # finer steps would store the network's noise, at several times the size
-_PROBABILITIES = (np.arange(PROBABILITY_STEPS + 1) / PROBABILITY_STEPS).astype(np.float16)
+PROBABILITY_STEPS = 16  # finer steps would store the network's noise, at several times the size
+_PROBABILITIES = (np.arange(256) / PROBABILITY_STEPS).clip(max=1).astype(np.float16)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -112,7 +113,8 @@ def read_header(path: Path) -> Header:
 def _voxel_arrays(voxels: Voxels) -> dict[str, np.ndarray]:
     # Rounded down, so that a threshold of one half selects the same voxels as before.
     steps = (voxels.probability * PROBABILITY_STEPS).astype(np.uint8)
-    probability = _PROBABILITIES.take(steps, mode="clip")
+    bits = cv2.LUT(steps.reshape(1, -1), _PROBABILITIES.view(np.int16))  # NumPy converts far more slowly
+    probability = bits.view(np.float16).reshape(steps.shape)
     return {"semantics": voxels.semantics, "state": voxels.state, "probability": probability}
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
-from fbocc_core.labels.files import FILE_NAME, label_path, read_header, write_arrays
+from fbocc_core.labels.earlier import earlier_files, remove_files
+from fbocc_core.labels.files import label_path, read_header, write_arrays
 
 COMMAND = "fbocc label"
 
@@ -16,14 +17,11 @@ class LabelFolder:
     """Earlier labels are kept if they were made in the same way. Others go only once there is a new one."""
 
     def __init__(self, path: Path, config: Config, overwrite: bool) -> None:
-        if path.exists() and not path.is_dir():
-            raise InputError(f"{path} is a file. --out takes a folder.")
-        self.path, self._replacing = path, overwrite
+        self.path = path
         self.provenance = {"command": COMMAND, "version": version("fbocc"), "settings": _digest(config)}
-        for file in path.glob(f"*/*/{FILE_NAME}"):
-            found = read_header(file).provenance
-            if found.get("command") != COMMAND:
-                raise InputError(f"{file} is not from `{COMMAND}`, so it is kept. Choose another --out.")
+        earlier = earlier_files(path, COMMAND)
+        self._replaced = list(earlier) if overwrite else []
+        for file, found in earlier.items():
             if not overwrite and not self.provenance.items() <= found.items():
                 raise InputError(
                     f"{file} was made with other settings, weights or another version. "
@@ -31,16 +29,14 @@ class LabelFolder:
                 )
 
     def has(self, sequence: str, frame: str) -> bool:
-        return not self._replacing and label_path(self.path, sequence, frame).is_file()
+        return not self._replaced and label_path(self.path, sequence, frame).is_file()
 
     def stamp_ns(self, sequence: str, frame: str) -> int:
         return read_header(label_path(self.path, sequence, frame)).stamp_ns or 0
 
     def write(self, sequence: str, frame: str, arrays: dict[str, Any]) -> None:
-        if self._replacing:
-            for file in list(self.path.glob(f"*/*/{FILE_NAME}")):
-                file.unlink()
-            self._replacing = False
+        remove_files(self._replaced)
+        self._replaced.clear()
         write_arrays(label_path(self.path, sequence, frame), arrays)
 
 

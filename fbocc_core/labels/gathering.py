@@ -12,9 +12,7 @@ from fbocc_core.labels.tally import Tally
 from fbocc_core.labels.windows import Window
 
 _AGREEMENT, _LEAST_VOTES = 2 / 3, 2  # of the scans in which a model gave the voxel a class
-_LEAF_SCANS = (
-    3  # leaves are sparse and they sway, so fewer scans of another time say little about a voxel now
-)
+_LEAF_SCANS = 3  # leaves are sparse and sway, so fewer scans of another time say little about now
 _RECENT_NS = 1_000_000_000
 _SHADOW = 5.0  # metres behind a moving thing's returns, where the rest of it may be
 
@@ -67,9 +65,8 @@ def _elect(occupied: np.ndarray, hits: list[np.ndarray], classes: list[np.ndarra
         _vote(taken, labels, voter, voters, votes)
         scans[taken] += 1 if voter else _LEAF_SCANS
     winners = _winners(votes)
-    winners[
-        (winners == Label.VEGETATION) & (votes[:, 0, Label.VEGETATION] > 0) & (scans[:-1] < _LEAF_SCANS)
-    ] = FREE
+    leaves = (winners == Label.VEGETATION) & (votes[:, 0, Label.VEGETATION] > 0)
+    winners[leaves & (scans[:-1] < _LEAF_SCANS)] = FREE
     semantics = np.full(occupied.shape, FREE, np.uint8)
     semantics[occupied] = winners
     return semantics

@@ -42,6 +42,8 @@ class Labeller:
         self.teachers: set[str] = set()  # where the classes so far came from
         if not any(frame.lidars for frame in source):
             raise InputError("Labels are made from lidar scans, and this recording has none.")
+        if config.model.weights != "bundled":
+            _ = self._model  # bad weights are refused even where every point has a label
 
     def run(self) -> Generator[str, None, None]:
         """Write the missing files, and yield each frame's name."""

@@ -3,14 +3,13 @@
 import platform
 import re
 import sys
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from fbocc_core.config import Config
-from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame, SensorSet
-from fbocc_core.labels.files import FILE_NAME, read_header, write_result
+from fbocc_core.labels.earlier import earlier_files, remove_files
+from fbocc_core.labels.files import write_result
 from fbocc_core.result import Result
 
 COMMAND = "fbocc run"
@@ -20,21 +19,12 @@ class ResultFolder:
     """Earlier results go only once there is a new one, so a run that cannot start loses nothing."""
 
     def __init__(self, folder: Path, provenance: dict[str, str], sensors: SensorSet) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder} is a file. --out takes a folder.")
         self._folder, self._provenance, self._sensors = folder, provenance, sensors
-        self._earlier = list(folder.glob(f"*/*/{FILE_NAME}"))
-        for path in self._earlier:
-            if read_header(path).provenance.get("command") != COMMAND:
-                raise InputError(f"{path} is not from `{COMMAND}`, so it is kept. Choose another --out.")
+        self._earlier = list(earlier_files(folder, COMMAND))
 
     def __call__(self, frame: Frame, result: Result) -> None:
-        while self._earlier:
-            path = self._earlier.pop()
-            path.unlink()
-            with suppress(OSError):  # folders that hold anything else stay
-                path.parent.rmdir()
-                path.parent.parent.rmdir()
+        remove_files(self._earlier)
+        self._earlier.clear()
         shown = frame.showing(self._sensors)
         sensors = f"{self._sensors} (cameras: {len(shown.cameras)}, lidars: {len(shown.lidars)})"
         write_result(self._folder, frame, result, self._provenance | {"sensors": sensors})

@@ -65,7 +65,7 @@ class SimulatedSource(Source):
             try:
                 with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
                     frame = _frame(sequence, name, file)
-            except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+            except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
                 raise InputError(f"Cannot read {path} ({error}). Run `fbocc simulate` again.") from None
             yield frame
 

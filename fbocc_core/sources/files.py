@@ -33,7 +33,7 @@ def read_picture(path: Path) -> EncodedImage:
 def read_scan(path: Path, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points and intensities in a file of float32 rows, and the mask of the rows that are returns."""
     count, rest = divmod(path.stat().st_size, 4 * columns)
-    if rest:
+    if rest or not count:
         raise InputError(f"{path} is cut short, or is no scan of {columns} floats a point.")
     if count > MAX_POINTS:
         raise InputError(f"{path} has {count:,} points, over the limit of {MAX_POINTS:,}.")

@@ -96,13 +96,11 @@ class _Sequence:
         return [round(time * SECOND) for time in times]
 
     def frame(self, position: int) -> Frame:
-        name, twist = self.names[position], None
+        name = self.names[position]
         stamp_ns, pose = self.stamps[int(name)], self.poses[int(name)]
-        if (
-            position > 0
-            and 0 < (gap := stamp_ns - self.stamps[before := int(self.names[position - 1])]) <= SECOND
-        ):
-            twist = twist_between(self.poses[before], pose, gap / SECOND)
+        before = int(self.names[max(position - 1, 0)])
+        seconds = (stamp_ns - self.stamps[before]) / SECOND
+        twist = twist_between(self.poses[before], pose, seconds) if 0 < seconds <= 1 else None
         cameras, lidars = [], []
         for number in self.cameras:
             with skipping_damage():
@@ -130,10 +128,10 @@ class _Sequence:
 
     def _rows(self, path: Path, width: int) -> np.ndarray:
         try:
-            rows = np.array([line.split() for line in _lines(path)], float).reshape(-1, width)
+            rows = np.array([line.split() for line in _lines(path)], float)
         except ValueError:
             rows = np.full((1, 1), np.nan)
-        if not np.isfinite(rows).all():
+        if rows.shape[1:] != (width,) or not np.isfinite(rows).all():
             raise InputError(f"{path} must hold {width} numbers on each line. Download it again.")
         if len(rows) <= int(self.names[-1]):
             raise InputError(f"{path} has {len(rows)} lines, but there is a frame {self.names[-1]}.")

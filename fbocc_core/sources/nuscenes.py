@@ -24,32 +24,24 @@ def find_nuscenes_tables(path: Path) -> list[Path]:
     """The version folders of a root, or the one that is named."""
     if (path / "sample_data.json").is_file():
         return [path.absolute()]
-    return sorted(folder.absolute() for folder in path.glob("v1.0-*") if folder.is_dir())
+    # The archives' names start alike, and so do the folders that some tools unpack them into.
+    return sorted({table.parent.absolute() for table in path.glob("v1.0-*/*.json")})
 
 
 class NuScenesSource(Source):
-    def __init__(self, versions: list[Path], wanted: Collection[str] | None = None) -> None:
-        listed: dict[str, Scene] = {}
+    def __init__(self, versions: list[Path], wanted: Collection[str] | None, boxes: bool) -> None:
+        root, listed = versions[0].parent, dict[str, Scene]()
         for tables in versions:
-            listed |= read_scenes(tables, wanted)
+            listed |= read_scenes(tables, wanted, boxes)
         if not listed:
-            raise InputError(
-                f"{versions[0].parent} lists no scene{'' if wanted is None else ' of that split'}."
-            )
+            raise InputError(f"{root} lists no scene{'' if wanted is None else ' of that split'}.")
         self._scenes = {name: listed[name] for name in sorted(listed) if _keep_downloaded(listed[name])}
         if not self._scenes:
-            raise InputError(
-                f"{versions[0].parent} has nuScenes' tables but no sensor files. Unpack samples/ there."
-            )
+            raise InputError(f"{root} has nuScenes' tables but no sensor files. Unpack samples/ there.")
         # The full set comes in ten parts, and the tables list them all.
         expected = len(listed if wanted is None else wanted)
         if len(self._scenes) < expected:
-            log.warning(
-                "Only %d of %d scenes have their files in %s.",
-                len(self._scenes),
-                expected,
-                versions[0].parent,
-            )
+            log.warning("Only %d of %d scenes have their files in %s.", len(self._scenes), expected, root)
 
     @property
     def sequences(self) -> list[str]:
@@ -80,39 +72,35 @@ def _matrices(rows: Sequence[Sequence[float]] | np.ndarray) -> np.ndarray:
     """Poses (n, 4, 4) from rows of a translation and a w, x, y, z quaternion."""
     table = np.array(rows, np.float64).reshape(-1, 7)
     poses = np.tile(np.eye(4), (len(table), 1, 1))
+    poses[:, :3, 3] = table[:, :3]
     if len(table):
-        poses[:, :3, :3], poses[:, :3, 3] = (
-            Rotation.from_quat(table[:, [4, 5, 6, 3]]).as_matrix(),
-            table[:, :3],
-        )
+        poses[:, :3, :3] = Rotation.from_quat(table[:, [4, 5, 6, 3]]).as_matrix()
     return poses
 
 
-def _leader(captures: list[Capture]) -> int:
-    return next((number for number, capture in enumerate(captures) if not capture.sensor.intrinsic), 0)
+def _leader(captures: list[Capture]) -> Capture:
+    return next((capture for capture in captures if not capture.sensor.intrinsic), captures[0])
 
 
 def _frame(sequence: str, scene: Scene, index: int) -> Frame:
     captures = scene.captures(index)
-    poses, mountings = _matrices([c.pose for c in captures]), _matrices([c.sensor.pose for c in captures])
+    now, before = _leader(captures), _leader(scene.captures(max(index - 1, 0)))
+    # In one call, since SciPy's time goes into each call and not into each row.
+    rows = [now.pose, before.pose, *(row for each in captures for row in (each.pose, each.sensor.pose))]
+    (pose, pose_before), *placings = _matrices(rows).reshape(-1, 2, 4, 4)
     cameras, lidars = [], []
-    for capture, pose, mounting in zip(captures, poses, mountings, strict=True):
+    for capture, placing in zip(captures, placings, strict=True):
         if capture.sensor.channel not in scene.absent:
             with skipping_damage():
                 if capture.sensor.intrinsic:
-                    cameras.append(_camera(scene, capture, pose, mounting))
+                    cameras.append(_camera(scene, capture, *placing))
                 else:
-                    lidars.append(_lidar(scene, capture, pose, mounting))
-    stamp_ns, pose, twist = captures[_leader(captures)].stamp_ns, poses[_leader(captures)], None
-    if index > 0:
-        earlier = scene.captures(index - 1)
-        before = earlier[_leader(earlier)]
-        if 0 < stamp_ns - before.stamp_ns <= SECOND:
-            twist = twist_between(_matrices([before.pose])[0], pose, (stamp_ns - before.stamp_ns) / SECOND)
+                    lidars.append(_lidar(scene, capture, *placing))
+    seconds = (now.stamp_ns - before.stamp_ns) / SECOND
+    twist = twist_between(pose_before, pose, seconds) if 0 < seconds <= 1 else None
     boxes = None if scene.boxes is None else _boxes(scene.boxes[index], scene.tracks, pose)
-    return Frame(
-        sequence, scene.tokens[index], stamp_ns, pose, tuple(cameras), tuple(lidars), twist, boxes=boxes
-    )
+    name = scene.tokens[index]
+    return Frame(sequence, name, now.stamp_ns, pose, tuple(cameras), tuple(lidars), twist, boxes=boxes)
 
 
 def _camera(scene: Scene, capture: Capture, pose: np.ndarray, mounting: np.ndarray) -> Camera:

@@ -3,24 +3,23 @@
 The full set's tables are 2.5 GB of text. They are read a piece at a time, and only key frames are kept.
 """
 
-import codecs
 import json
+import logging
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic_core import from_json
 
 from fbocc_core.classes import UNLABELLED, Label
 from fbocc_core.errors import InputError
+from fbocc_core.sources.json_rows import Row, rows
 
-Row = dict[str, Any]
-_PIECE_BYTES = 1 << 15  # small, so that rows are freed before the garbage collector looks at them
-_MAX_ROW_BYTES = 1 << 20
+log = logging.getLogger(__name__)
+
 _LABEL_OF_PREFIX = {  # the first that fits; anything else is OTHERS
     "human.pedestrian.personal_mobility": Label.OTHERS,
     "human.pedestrian.stroller": Label.OTHERS,
@@ -89,30 +88,10 @@ def label_of(category: str) -> int:
     return int(next((label for prefix, label in _LABEL_OF_PREFIX.items() if category.startswith(prefix)), 0))
 
 
-def rows(path: Path) -> Iterator[Row]:
-    """The rows of a table. None holds a nested object, so a piece can end after any closing brace."""
-    decoder, rest, closed = codecs.getincrementaldecoder("utf-8-sig")(), "", False
-    with path.open("rb") as file:
-        while not closed:
-            piece = file.read(_PIECE_BYTES)
-            rest, closed = rest + decoder.decode(piece), not piece
-            end = rest.rfind("}") + 1
-            try:
-                whole = from_json("[" + rest[:end].lstrip("[, \t\r\n") + "]", cache_strings="keys")
-            except ValueError:
-                if closed or len(rest) > _MAX_ROW_BYTES:
-                    raise ValueError(f"{path.name} is no valid JSON") from None
-                continue  # that brace was inside a string
-            rest = rest[end:]
-            yield from whole
-    if not rest.rstrip().endswith("]"):
-        raise ValueError(f"{path.name} is cut short")
-
-
-def read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scene]:
+def read_scenes(tables: Path, wanted: Collection[str] | None, with_boxes: bool) -> dict[str, Scene]:
     """The scenes of one version folder, such as v1.0-mini, by name."""
     try:
-        return _read_scenes(tables, wanted)
+        return _read_scenes(tables, wanted, with_boxes)
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"no entry {error}" if isinstance(error, KeyError) else error
         raise InputError(
@@ -120,7 +99,7 @@ def read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scene
         ) from None
 
 
-def _read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scene]:
+def _read_scenes(tables: Path, wanted: Collection[str] | None, with_boxes: bool) -> dict[str, Scene]:
     names = {
         r["token"]: r["name"] for r in rows(tables / "scene.json") if wanted is None or r["name"] in wanted
     }
@@ -131,13 +110,14 @@ def _read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scen
         if row["scene_token"] in names:
             samples[names[row["scene_token"]]].append((row["timestamp"], row["token"]))
     tokens = {token for scene in samples.values() for _, token in scene}
-    captures = _read_captures(tables, tokens)
     categories = list(rows(tables / "category.json"))
+    captures = _read_captures(tables, tokens, _label_files(tables, categories))
     label_of_id = np.full(256, UNLABELLED, np.uint8)
     for row in categories:
         if "index" in row:
             label_of_id[row["index"]] = label_of(row["name"])
-    tracks, boxes = _read_boxes(tables, tokens, {row["token"]: label_of(row["name"]) for row in categories})
+    with_boxes = with_boxes and (tables / "sample_annotation.json").is_file()
+    tracks, boxes = _read_boxes(tables, tokens, categories) if with_boxes else ([], {})
     scenes = {}
     for name, scene in sorted(samples.items()):
         ordered = [token for _, token in sorted(scene)]
@@ -154,7 +134,20 @@ def _read_scenes(tables: Path, wanted: Collection[str] | None) -> dict[str, Scen
     return scenes
 
 
-def _read_captures(tables: Path, samples: set[str]) -> dict[str, list[Capture]]:
+def _label_files(tables: Path, categories: list[Row]) -> dict[str, str]:
+    """Lidarseg's, by the scan's token."""
+    if not (tables / "lidarseg.json").is_file():
+        return {}
+    if not all("index" in row for row in categories):
+        log.warning(
+            "%s is not lidarseg's own, so the point labels are not used. Unpack lidarseg after the tables.",
+            tables / "category.json",
+        )
+        return {}
+    return {row["sample_data_token"]: row["filename"] for row in rows(tables / "lidarseg.json")}
+
+
+def _read_captures(tables: Path, samples: set[str], labels: dict[str, str]) -> dict[str, list[Capture]]:
     channels = {r["token"]: r["channel"] for r in rows(tables / "sensor.json") if r["modality"] != "radar"}
     sensors = {
         r["token"]: Sensor(
@@ -163,22 +156,13 @@ def _read_captures(tables: Path, samples: set[str]) -> dict[str, list[Capture]]:
         for r in rows(tables / "calibrated_sensor.json")
         if r["sensor_token"] in channels
     }
-    lidarseg = tables / "lidarseg.json"
-    labels = {r["sample_data_token"]: r["filename"] for r in rows(lidarseg)} if lidarseg.is_file() else {}
     captures: dict[str, list[Capture]] = defaultdict(list)
     for r in rows(tables / "sample_data.json"):
         if r["is_key_frame"] and r["sample_token"] in samples and r["calibrated_sensor_token"] in sensors:
             sensor, size = sensors[r["calibrated_sensor_token"]], (r["width"], r["height"])
-            captures[r["sample_token"]].append(
-                Capture(
-                    sensor,
-                    r["timestamp"] * 1000,
-                    r["filename"],
-                    size,
-                    r["ego_pose_token"],
-                    labels.get(r["token"], ""),
-                )
-            )
+            pose, label_file = r["ego_pose_token"], labels.get(r["token"], "")
+            capture = Capture(sensor, r["timestamp"] * 1000, r["filename"], size, pose, label_file)
+            captures[r["sample_token"]].append(capture)
     needed = {capture.pose for sample in captures.values() for capture in sample}
     poses = {
         r["token"]: r["translation"] + r["rotation"]
@@ -189,11 +173,10 @@ def _read_captures(tables: Path, samples: set[str]) -> dict[str, list[Capture]]:
 
 
 def _read_boxes(
-    tables: Path, samples: set[str], labels: dict[str, int]
+    tables: Path, samples: set[str], categories: list[Row]
 ) -> tuple[list[str], dict[str, "array[float]"]]:
     boxes: dict[str, array[float]] = defaultdict(lambda: array("f"))
-    if not (tables / "sample_annotation.json").is_file():
-        return [], boxes
+    labels = {row["token"]: label_of(row["name"]) for row in categories}
     instances = {
         r["token"]: (n, labels[r["category_token"]]) for n, r in enumerate(rows(tables / "instance.json"))
     }

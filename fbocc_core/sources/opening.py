@@ -4,10 +4,10 @@ from pathlib import Path
 
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
+from fbocc_core.sources.annotations import Split, read_annotations
 from fbocc_core.sources.base import Source
 from fbocc_core.sources.kitti import KittiSource, find_kitti_sequences
 from fbocc_core.sources.nuscenes import NuScenesSource, find_nuscenes_tables
-from fbocc_core.sources.splits import split_scenes
 
 
 def bags_at(path: Path) -> dict[str, list[Path]]:
@@ -20,20 +20,28 @@ def bags_at(path: Path) -> dict[str, list[Path]]:
 
 
 def open_source(
-    path: Path, config: Config, split: str | None = None, annotations: Path | None = None
+    path: Path,
+    config: Config,
+    split: Split | None = None,
+    annotations: Path | None = None,
+    boxes: bool = True,
 ) -> Source:
-    """`annotations` is one more place to look for Occ3D's annotations.json, such as the folder of labels."""
+    """`annotations` is one more place to look for Occ3D's annotations.json, such as the folder of labels.
+
+    With no need for `boxes`, nuScenes opens and reads faster.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.is_dir() and (versions := find_nuscenes_tables(path)):
-        places = [place for place in (annotations, path, versions[0].parent / "gts") if place is not None]
-        return NuScenesSource(versions, None if split is None else split_scenes(split, *places))
+        places = (annotations, path, versions[0].parent / "gts")
+        wanted = read_annotations(*places).splits[split] if split else None
+        return _readable(NuScenesSource(versions, wanted, boxes), path)
     if split is not None:
         raise InputError(
             f"--split is for nuScenes, and {path} has no folder of tables such as v1.0-trainval."
         )
     if path.is_dir() and (sequences := find_kitti_sequences(path)):
-        return KittiSource(sequences)
+        return _readable(KittiSource(sequences), path)
 
     from fbocc_core.sources.bags.source import BagSource, find_bags
 
@@ -44,6 +52,8 @@ def open_source(
 
     if is_simulated(path):
         return SimulatedSource(path)
+    if any(path.glob("*/*/labels.npz")) or (path / "gts").is_dir():
+        raise InputError(f"{path} holds labels or results, and no sensor data. Give the recording itself.")
     if (path / "metadata.yaml").is_file():
         raise InputError(f"{path} has a bag's metadata.yaml, but its .mcap or .db3 files are missing.")
     found = ", ".join(sorted(entry.name for entry in path.iterdir())[:6]) or "nothing"
@@ -52,3 +62,10 @@ def open_source(
         "a nuScenes root (with v1.0-*/), a KITTI root or sequence (with velodyne/), "
         "or the output of `fbocc simulate`."
     )
+
+
+def _readable(source: Source, path: Path) -> Source:
+    """A frame goes on without a damaged file, but not every frame without all of them."""
+    if not any(frame.lidars or frame.cameras for frame in source):
+        raise InputError(f"No scan or image in {path} can be read. Download or unpack them again.")
+    return source
