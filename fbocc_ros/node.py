@@ -96,11 +96,10 @@ class OccupancyNode(LifecycleNode):
 
     def _config(self) -> Config:
         config = self.settings.config
-        if config.node.from_player:
-            return config.model_copy(
-                update={"sensors": SensorsConfig(**config.sensors.model_dump(include=TIMING))}
-            )
-        return config
+        if not config.node.from_player:
+            return config
+        timing = SensorsConfig(**config.sensors.model_dump(include=TIMING))
+        return config.model_copy(update={"sensors": timing})
 
     def _tick(self) -> None:
         if self._perception:
@@ -125,15 +124,14 @@ def main() -> None:
     with ros_process("occupancy"):
         node = OccupancyNode()
         log_to_ros(node.get_logger().name)
-        for step in (
-            (node.trigger_configure, node.trigger_activate) if node.settings.config.node.autostart else ()
-        ):
-            if step() != TransitionCallbackReturn.SUCCESS:
-                sys.exit(2)
-        stop, executor = stop_on_signal(), SingleThreadedExecutor()
+        if node.settings.config.node.autostart:
+            for step in (node.trigger_configure, node.trigger_activate):
+                if step() != TransitionCallbackReturn.SUCCESS:
+                    sys.exit(2)
+        stopped, executor = stop_on_signal(), SingleThreadedExecutor()
         executor.add_node(node)
         try:
-            while not stop.is_set():
+            while not stopped():
                 _spin_once(executor)
         finally:
             node.release()

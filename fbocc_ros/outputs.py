@@ -3,6 +3,7 @@
 import importlib
 from importlib.util import find_spec
 
+from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
@@ -16,6 +17,7 @@ from fbocc_ros.messages import make, message_class
 DEBUG = {"scan": (CLOUD, "sensor_msgs_py"), "overlay": (IMAGE, "cv_bridge")}
 # Nav2's static layer subscribes reliable and transient-local.
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+FAREWELL = Duration(seconds=2)  # for a grid's last message to be acknowledged
 
 
 class Outputs:
@@ -49,5 +51,8 @@ class Outputs:
                     publisher.publish(message)
 
     def close(self) -> None:
+        # The last messages say that nothing is passable. DDS drops what a destroyed publisher has in flight.
+        for name in ("traversability", "costmap"):
+            self._publishers[name].wait_for_all_acked(FAREWELL)
         for publisher in (*self._publishers.values(), *self._debug.values()):
             self._node.destroy_publisher(publisher)

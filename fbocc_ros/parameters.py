@@ -16,12 +16,14 @@ from fbocc_core.errors import InputError
 LIVE = ("costmap.", "vehicle.")  # what may change while the node runs
 
 
-def read_config(node: Node) -> Config:
-    """The file that the parameter `config` names, under the settings that were given as parameters.
+def given_parameters(node: Node) -> dict[str, Any]:
+    """The node must have been made with `automatically_declare_parameters_from_overrides`."""
+    return {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
 
-    The node must have been made with `automatically_declare_parameters_from_overrides`.
-    """
-    given = {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
+
+def read_config(node: Node) -> Config:
+    """The file that the parameter `config` names, under the settings that were given as parameters."""
+    given = given_parameters(node)
     settings = {name: v for name, v in given.items() if "." in name and not name.startswith("qos_overrides.")}
     return load_config(Path(str(given["config"])) if given.get("config") else None, settings)
 

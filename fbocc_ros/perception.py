@@ -19,7 +19,7 @@ from fbocc_ros.calibration import CalibrationWatch
 from fbocc_ros.diagnostics import Diagnostics, Health
 from fbocc_ros.inputs import Inputs
 from fbocc_ros.outputs import Outputs
-from fbocc_ros.watchdog import Moment, Stopwatch, nothing_known, nothing_passable
+from fbocc_ros.watchdog import ClockGap, Moment, Stopwatch, nothing_known, nothing_passable
 from fbocc_ros.worker import Worker
 
 REPEAT_NS = SECOND // 5  # between the watchdog's outputs
@@ -35,7 +35,7 @@ class Job(NamedTuple):
 class Perception:
     def __init__(self, node: Node, config: Config, pipeline: Pipeline, outputs: Outputs) -> None:
         self._pipeline, self._outputs, self._timeout = pipeline, outputs, config.mapping.timeout
-        self._stopwatch = Stopwatch(node, self._timeout)
+        self._stopwatch, self._clock_gap = Stopwatch(node, self._timeout), ClockGap(self._timeout)
         self._inputs = Inputs(node, config.sensors, self._offer)
         self._diagnostics = Diagnostics(node)
         self._calibration = CalibrationWatch(node, config.node.calibration_period, config.sensors.base_frame)
@@ -73,7 +73,9 @@ class Perception:
         self._diagnostics.close()
 
     def _offer(self, frame: Frame) -> None:
-        self._worker.offer(Job(frame, self._inputs.assembler.rig.base_height, self._stopwatch.now()))
+        arrival = self._stopwatch.now()
+        self._worker.offer(Job(frame, self._inputs.assembler.rig.base_height, arrival))
+        self._clock_gap.add(frame.stamp_ns, arrival)
 
     def _process(self, job: Job) -> None:
         started_ns = time.monotonic_ns()
@@ -162,11 +164,5 @@ class Perception:
             return Health(True, f"Waiting for the first frame: {self._cause()}", counts, seconds)
         if revoked:
             return Health(True, f"Nothing is passable: {self._cause()}", counts, seconds)
-        job, result = last
-        warnings = [*result.warnings, self._worker.error, self._inputs.troubles()]
-        if abs(behind := (job.arrival.ros_ns - job.frame.stamp_ns) / SECOND) > self._timeout:
-            warnings.append(
-                f"the node's clock is {behind:+.1f} s from the sensors' stamps. "
-                "Synchronise them, or for a bag set use_sim_time"
-            )
+        warnings = [*last[1].warnings, self._worker.error, self._inputs.troubles(), self._clock_gap.warning]
         return Health(False, "; ".join(filter(None, warnings)), counts, seconds)

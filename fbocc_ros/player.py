@@ -1,9 +1,8 @@
 """Plays any source in a loop as ROS topics, with /clock. Parameters: source, config and rate."""
 
 import itertools
-import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from fbocc_core.sensors.topics import TF
 from fbocc_core.sources.messages import STATIC_TF_TOPIC, FrameMessages, serialize
 from fbocc_core.sources.opening import open_source
 from fbocc_ros.messages import message_class
-from fbocc_ros.parameters import read_config
+from fbocc_ros.parameters import given_parameters, read_config
 from fbocc_ros.process import ros_process, stop_on_signal
 
 DEMO_FRAMES = 60
@@ -38,16 +37,16 @@ class Player:
         self._now_ns: int | None = None
         self._due = 0.0
 
-    def play(self, frames: Iterable[Frame], rate: float, stop: threading.Event) -> None:
+    def play(self, frames: Iterable[Frame], rate: float, stopped: Callable[[], bool]) -> None:
         for frame in frames:
-            messages = self.messages(frame)
-            self._run_clock_to(frame.stamp_ns, rate, stop)
-            if stop.is_set():
+            messages = self._serialised(frame)
+            self._run_clock_to(frame.stamp_ns, rate, stopped)
+            if stopped():
                 return
             for publisher, data in messages:
                 publisher.publish(data)
 
-    def messages(self, frame: Frame) -> list[tuple[Publisher, bytes]]:
+    def _serialised(self, frame: Frame) -> list[tuple[Publisher, bytes]]:
         return [
             (self._publisher(topic, message.__msgtype__), serialize(message))
             for topic, _, message in self._messages(frame)
@@ -62,28 +61,28 @@ class Player:
             self._publishers[topic] = self._node.create_publisher(message_class(kind), name, qos)
         return self._publishers[topic]
 
-    def _run_clock_to(self, stamp_ns: int, rate: float, stop: threading.Event) -> None:
+    def _run_clock_to(self, stamp_ns: int, rate: float, stopped: Callable[[], bool]) -> None:
         if self._now_ns is None or not 0 < stamp_ns - self._now_ns <= LONGEST_WAIT_NS:
             self._now_ns = stamp_ns - 2 * CLOCK_STEP_NS
-        while self._now_ns < stamp_ns and not stop.is_set():
+        while self._now_ns < stamp_ns and not stopped():
             step_ns = min(CLOCK_STEP_NS, stamp_ns - self._now_ns)
             self._now_ns += step_ns
             # A source that is slow to read plays slowly, and never in a burst.
             self._due = max(self._due + step_ns / SECOND / rate, time.monotonic())
-            stop.wait(self._due - time.monotonic())
+            time.sleep(max(0, self._due - time.monotonic()))
             self._clock.publish(Clock(clock=Time(nanoseconds=max(0, self._now_ns)).to_msg()))
 
 
 def main() -> None:
     with ros_process("player"):
         node = Node("player", automatically_declare_parameters_from_overrides=True)
-        given = {name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()}
+        given = given_parameters(node)
         rate = given.get("rate", 1.0)
         if not isinstance(rate, int | float) or not rate > 0:
             raise InputError(f"The rate must be a number above 0, not {rate!r}.")
-        source, player, stop = _open(str(given.get("source", "")), node), Player(node), stop_on_signal()
-        while not stop.is_set():
-            player.play(source, rate, stop)
+        source, player, stopped = _open(str(given.get("source", "")), node), Player(node), stop_on_signal()
+        while not stopped():
+            player.play(source, rate, stopped)
 
 
 def _open(name: str, node: Node) -> Iterable[Frame]:

@@ -4,8 +4,7 @@ import logging
 import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import rclpy
@@ -64,9 +63,9 @@ def ros_process(name: str) -> Iterator[None]:
         rclpy.try_shutdown()
 
 
-def stop_on_signal() -> threading.Event:
-    """From now on Ctrl-C and SIGTERM only set this event, so they never land in the middle of a callback."""
-    stop = threading.Event()
+def stop_on_signal() -> Callable[[], bool]:
+    """From now on Ctrl-C and SIGTERM interrupt no callback. The function says whether one has come."""
+    received: list[int] = []  # not an Event, whose lock the interrupted thread may be holding
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+        signal.signal(number, lambda which, _: received.append(which))
+    return lambda: bool(received)

@@ -1,6 +1,7 @@
 """When the last output is too old to drive on, and what takes its place."""
 
 import time
+from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,6 +39,21 @@ class Stopwatch:
         if self._clock.ros_time_is_active and not self.is_paused() and 0 < then.ros_ns <= now.ros_ns:
             return (now.ros_ns - then.ros_ns) / SECOND
         return (now.steady_ns - then.steady_ns) / SECOND
+
+
+class ClockGap:
+    """How far the node's clock is from the stamps. A frame that a bag's loop overtakes is no sign of that."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._gaps = patience, deque([0.0] * 3, maxlen=3)
+        self.warning = ""
+
+    def add(self, stamp_ns: int, arrival: Moment) -> None:
+        self._gaps.append((arrival.ros_ns - stamp_ns) / SECOND)
+        self.warning = (min(map(abs, self._gaps)) > self._patience) * (
+            f"the node's clock is {self._gaps[-1]:+.1f} s from the sensors' stamps. "
+            "Synchronise them, or for a bag set use_sim_time"
+        )
 
 
 def nothing_passable(result: Result, reason: str) -> Result:

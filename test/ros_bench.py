@@ -1,4 +1,8 @@
-"""A bench for the node: it runs in its own process, and this one plays the robot over real DDS."""
+"""A bench for the node: it runs in its own process, and this one plays the robot over real DDS.
+
+Either process may stall at any moment, and topics may overtake each other. So a test waits for a state that
+lasts, and asserts only what follows from a message's own stamp and content.
+"""
 
 import itertools
 import os
@@ -8,36 +12,33 @@ import sys
 import threading
 import time
 from collections import defaultdict, deque
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import rclpy
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.duration import Duration
+from rclpy.exceptions import InvalidHandle
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
-from rclpy.time import Time
-from rosgraph_msgs.msg import Clock
+from ros_robot import Robot
 
-from fbocc_core.frame import Camera, Lidar
-from fbocc_core.geometry.lens import Lens
-from fbocc_core.geometry.poses import BODY_FROM_OPTICAL, from_euler
-from fbocc_core.sensors.headers import SECOND, stamp_of
-from fbocc_core.sensors.images import ArrayImage
+from fbocc_core.sensors.headers import stamp_of
+from fbocc_core.sensors.topics import TF
 from fbocc_core.sources import messages
 from fbocc_core.sources.result_messages import GRID_TYPE, OUTPUTS
 from fbocc_ros.messages import message_class
+from fbocc_ros.outputs import LATCHED, Outputs
+from fbocc_ros.perception import Perception
 
 ROOT = Path(__file__).parents[1]
-PATIENCE = 120.0  # seconds; the first start compiles kernels, and only a failing test waits it out
-WALL_Y = 6.1
-MOUNTINGS = {"lidar": from_euler((0, 0, 1.8)), "camera": from_euler((1.5, 0, 1.5)) @ BODY_FROM_OPTICAL}
+PATIENCE = 300.0  # seconds; the first start compiles kernels, and only a failing test waits it out
 SETTINGS = {
     "grid": {"range": 12.8},
     "model": {"weights": "none"},
@@ -46,7 +47,6 @@ SETTINGS = {
         "mountings": ["lidar 0 0 1.8 0 0 0", "camera 1.5 0 1.5 -1.5707963 0 -1.5707963"],
     },
 }
-LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 # Keep to this machine (the second name is Humble's), and away from a robot that may be running on it.
 os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(60 + os.getpid() % 40))
@@ -57,18 +57,12 @@ os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(ROOT / "config" / "node_share
 _numbers = itertools.count()
 
 
-def street_scan() -> np.ndarray:
-    """Flat ground and a wall on the left. It looks the same wherever the vehicle is along x."""
-    azimuth, elevation = np.meshgrid(np.radians(np.arange(0, 360, 0.75)), np.radians(np.linspace(-30, 5, 32)))
-    rays = np.stack([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)], axis=-1).reshape(-1, 3)
-    with np.errstate(divide="ignore"):
-        reach = np.stack([-1.8 / rays[:, 2], WALL_Y / rays[:, 1]])
-    reach = np.where(reach > 0, reach, np.inf).min(axis=0)
-    return (rays[reach < 60] * reach[reach < 60, None]).astype(np.float32)
-
-
 def cells(grid) -> np.ndarray:
     return np.asarray(grid.data, np.int8).reshape(grid.info.height, grid.info.width)
+
+
+def without_tf(frame) -> list[messages.Outgoing]:
+    return [outgoing for outgoing in messages.FrameMessages()(frame) if outgoing.message.__msgtype__ != TF]
 
 
 class Bench:
@@ -83,6 +77,10 @@ class Bench:
         self.statuses: dict = {}
         self.processes: list[subprocess.Popen] = []
         self.robots: list[Robot] = []
+        self.environment = {"OMP_NUM_THREADS": "1", "ROS_PYTHON_CHECK_FIELDS": "1"}  # Humble always checks
+        self._clients: dict = {}
+        self._sensors: dict = {}
+        self._hosted: list[Perception] = []
         self.listen("traversability")
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._note_statuses, 10)
         self.executor = SingleThreadedExecutor(context=self.context)
@@ -104,6 +102,8 @@ class Bench:
                 os.killpg(process.pid, signal.SIGKILL)
         self._closed.set()
         self._spinner.join()
+        for perception in self._hosted:
+            perception.close()
         for node in self.executor.get_nodes():
             node.destroy_node()
         self.executor.shutdown()
@@ -114,9 +114,8 @@ class Bench:
         return (self.folder / "log.txt").read_text(errors="replace") if self.processes else ""
 
     def run(self, *command: str) -> subprocess.Popen:
-        environment = os.environ | {"ROS_LOG_DIR": str(self.folder), "OMP_NUM_THREADS": "1"}
+        environment = os.environ | self.environment | {"ROS_LOG_DIR": str(self.folder)}
         del environment["FASTRTPS_DEFAULT_PROFILES_FILE"]  # the programs choose their own
-        environment["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as Humble always does
         with (self.folder / "log.txt").open("a") as log:
             process = subprocess.Popen(
                 command, stdout=log, stderr=log, env=environment, start_new_session=True
@@ -139,12 +138,14 @@ class Bench:
             os.killpg(process.pid, signal.SIGINT)
         return process.wait(PATIENCE)
 
-    def another_node(self, name: str):
-        node = rclpy.create_node(name, namespace=self.namespace, context=self.context)
+    def host(self, pipeline) -> None:
+        """Run the active part of the node in this process, around a pipeline of the test's own."""
+        node = rclpy.create_node("occupancy", namespace=self.namespace, context=self.context)
+        self._hosted.append(Perception(node, pipeline.config, pipeline, Outputs(node, "base_link", "odom")))
+        node.create_timer(0.025, self._hosted[-1].tick)
         self.executor.add_node(node)
-        return node
 
-    def drive(self, *faults: str, **options) -> "Robot":
+    def drive(self, *faults: str, **options) -> Robot:
         self.robots.append(Robot(self.node, set(faults), **options))
         return self.robots[-1]
 
@@ -157,7 +158,8 @@ class Bench:
     def wait(self, condition):
         end = time.monotonic() + PATIENCE
         while not (value := condition()):
-            assert time.monotonic() < end, f"It never happened. The node's log:\n{self.log}"
+            crashed = any(process.poll() for process in self.processes)
+            assert not crashed and time.monotonic() < end, f"It never happened. The node's log:\n{self.log}"
             time.sleep(0.02)
         return value
 
@@ -190,15 +192,31 @@ class Bench:
 
         return self.wait(found)
 
-    def figures(self, name: str) -> dict[str, float]:
-        return {item.key: float(item.value) for item in self.status(name).values}
+    def figures(self, name: str, *keys: str) -> dict[str, float]:
+        """Wait for diagnostics that have these values."""
+
+        def found():
+            figures = {item.key: float(item.value) for item in self.status(name).values}
+            return figures.keys() >= set(keys) and figures
+
+        return self.wait(found)
 
     def call(self, service: str, kind, **fields):
-        client = self.node.create_client(kind, f"occupancy/{service}")
-        self.wait(client.service_is_ready)
-        future = client.call_async(kind.Request(**fields))
+        if service not in self._clients:
+            client = self._clients[service] = self.node.create_client(kind, f"occupancy/{service}")
+            # Until the server has found a new client it drops its answers. So first ask for nothing, often.
+            nothing = {"transition": Transition(label="none")} if kind is ChangeState else {}
+            asked = []
+
+            def answered() -> bool:
+                if client.service_is_ready():
+                    asked.append(client.call_async(kind.Request(**nothing)))
+                    time.sleep(0.05 * len(asked))
+                return any(future.done() for future in asked)
+
+            self.wait(answered)
+        future = self._clients[service].call_async(kind.Request(**fields))
         self.wait(future.done)
-        self.node.destroy_client(client)
         return future.result()
 
     def set(self, name: str, value):
@@ -206,9 +224,27 @@ class Bench:
         return self.call("set_parameters_atomically", SetParametersAtomically, parameters=parameters).result
 
     def transition(self, label: str) -> bool:
-        request = ChangeState.Request()
-        request.transition.label = label
-        return self.call("change_state", ChangeState, transition=request.transition).success
+        return self.call("change_state", ChangeState, transition=Transition(label=label)).success
+
+    def connect(self, frame) -> None:
+        """Wait until frames like this one, and the node's answers, need be sent only once."""
+        for topic, _, message in without_tf(frame):
+            if topic not in self._sensors:
+                # At depth 1 a message is acknowledged at once, and not at the next heartbeat, 3 s later.
+                kind = message_class(message.__msgtype__)
+                self._sensors[topic] = self.node.create_publisher(kind, topic.lstrip("/"), 1)
+        self.wait(lambda: all(publisher.get_subscription_count() for publisher in self._sensors.values()))
+        self.wait(lambda: all(self.node.count_publishers(f"occupancy/{name}") for name in self.received))
+        # Subscriptions are announced in order: a node that serves the newest knows the others.
+        heard = []
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", lambda m: heard.extend(m.status), 1)
+        self.wait(lambda: any(status.hardware_id.startswith(self.namespace + "/") for status in heard))
+
+    def send(self, frame) -> None:
+        """Each message goes once the last has arrived, and the scan is last: the frame will be whole."""
+        for topic, _, message in without_tf(frame):
+            self._sensors[topic].publish(messages.serialize(message))
+            assert self._sensors[topic].wait_for_all_acked(Duration(seconds=PATIENCE))
 
     def _note_statuses(self, array) -> None:
         self.statuses.update(
@@ -217,118 +253,5 @@ class Bench:
 
     def _spin(self) -> None:
         while not self._closed.is_set():
-            self.executor.spin_once(timeout_sec=0.1)
-
-
-class Robot:
-    """Drives along the wall at 1 m/s, and publishes a lidar, a camera and its pose. Change `faults` at will.
-
-    Faults: no lidar, no camera, no pose, no images (but CameraInfo), late pose, duplicates, reordered,
-    garbage, empty scans, camera clock, paused, slam (a cloud in the map frame).
-    """
-
-    def __init__(self, node, faults, reliable=True, tf=False, clock=False, rate=10.0) -> None:
-        self.faults, self.rate = faults, rate
-        self.stamp_ns, self.x = time.time_ns(), 0.0
-        self.sent_at: dict[int, float] = {}  # when recent scans were published, by stamp
-        self._node, self._tf = node, tf
-        reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        self._qos = QoSProfile(depth=10, reliability=reliability)
-        self._publishers = {"/clock": node.create_publisher(Clock, "/clock", 1)} if clock else {}
-        self._late: list[tuple[int, str, object]] = []
-        self._lidar = Lidar("lidar", 0, np.eye(4), MOUNTINGS["lidar"], street_scan())
-        picture = ArrayImage(np.random.default_rng(0).integers(0, 255, (48, 64, 3), np.uint8))
-        self._camera = Camera(
-            "camera", 0, np.eye(4), MOUNTINGS["camera"], Lens(64, 48, 40, 40, 32, 24), picture
-        )
-        self._jumps: deque[tuple[float, float]] = deque()
-        if tf:
-            self._send("/tf_static", messages.tf_message(0, "base_link", MOUNTINGS))
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
-
-    def jump(self, seconds: float = 0.0, metres: float = 0.0) -> None:
-        self._jumps.append((seconds, metres))
-
-    def stop(self) -> None:
-        self._stopped.set()
-        self._thread.join()
-
-    def unplug(self) -> None:
-        self.stop()
-        while self._publishers:
-            self._node.destroy_publisher(self._publishers.popitem()[1])
-
-    def _run(self) -> None:
-        due = time.monotonic()
-        for tick in itertools.count():
-            due += 1 / self.rate
-            if self._stopped.wait(due - time.monotonic()):
-                return
-            if "paused" not in self.faults:
-                seconds, metres = self._jumps.popleft() if self._jumps else (0, 0)
-                self.stamp_ns += round((1 / self.rate + seconds) * SECOND)
-                self.x += 1 / self.rate + metres
-                self._late += [
-                    (tick + delay, *item) for delay, *item in self._messages(tick, set(self.faults))
-                ]
-            if "/clock" in self._publishers:
-                self._publishers["/clock"].publish(Clock(clock=Time(nanoseconds=self.stamp_ns).to_msg()))
-            for _, topic, message in sorted((m for m in self._late if m[0] <= tick), key=lambda m: m[0]):
-                self._send(topic, message)
-            self._late = [item for item in self._late if item[0] > tick]
-
-    def _messages(self, tick: int, faults: set[str]):
-        """Each with the ticks that it is late by."""
-        stamp_ns, pose = self.stamp_ns, from_euler((self.x, 0, 0))
-        if "no pose" not in faults:
-            delay = 3 * ("late pose" in faults)
-            if self._tf:
-                yield delay, "/tf", messages.tf_message(stamp_ns, "odom", {"base_link": pose})
-            else:
-                yield delay, "odom", messages.odometry_message(stamp_ns, pose)
-        if "no camera" not in faults:
-            camera = replace(self._camera, stamp_ns=stamp_ns + 100 * SECOND * ("camera clock" in faults))
-            image = messages.image_message(camera)
-            if "garbage" in faults and tick % 2:
-                image.encoding = "nonsense"
-            yield 0, "camera/camera_info", messages.camera_info_message(camera)
-            if "no images" not in faults or tick == 0:  # the first makes the topic exist
-                yield 0, "camera/image_raw", image
-        if "no lidar" not in faults:
-            points = self._lidar.points[: 0 if "empty scans" in faults else None]
-            cloud = messages.lidar_message(replace(self._lidar, stamp_ns=stamp_ns, points=points))
-            if "garbage" in faults and tick % 3 == 0:
-                cloud.data = cloud.data[:1000]
-            if "slam" in faults:
-                yield (
-                    0,
-                    "a_cloud",
-                    messages.lidar_message(replace(self._lidar, name="map", stamp_ns=stamp_ns)),
-                )
-            delay = 2 * ("reordered" in faults and tick % 4 == 0)
-            yield from [(delay, "lidar/points", cloud)] * (1 + ("duplicates" in faults))
-
-    def _send(self, topic: str, message) -> None:
-        if topic not in self._publishers:
-            qos = {"/tf": 100, "/tf_static": LATCHED}.get(topic, self._qos)
-            self._publishers[topic] = self._node.create_publisher(
-                message_class(message.__msgtype__), topic, qos
-            )
-        if topic == "lidar/points":
-            self.sent_at[stamp_of(message)] = time.monotonic()
-            if len(self.sent_at) > 100:
-                del self.sent_at[next(iter(self.sent_at))]
-        self._publishers[topic].publish(messages.serialize(message))
-
-
-def publish_frame(messages) -> None:
-    """The scan goes once all else has been delivered, so that its frame is whole on any machine."""
-    scans = [message for message in messages if "points" in message[0].topic_name]
-    others = [message for message in messages if message not in scans]
-    for group in (others, scans):
-        for publisher, data in group:
-            publisher.publish(data)
-        for publisher, _ in group if group is others else ():
-            assert publisher.wait_for_all_acked(Duration(seconds=PATIENCE))
+            with suppress(InvalidHandle):  # another thread has just destroyed a publisher
+                self.executor.spin_once(timeout_sec=0.1)

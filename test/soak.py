@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from ros_bench import Bench, Robot, cells
+from ros_bench import Bench, cells
+from ros_robot import Robot
 from std_srvs.srv import Trigger
 
 from fbocc_core.sensors.headers import stamp_of

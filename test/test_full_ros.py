@@ -7,7 +7,8 @@ pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: 
 pytest.importorskip("launch_ros", reason="needs a full ROS 2: source one, then run `make test`")
 
 from cv_bridge import CvBridge
-from ros_bench import PATIENCE, WALL_Y, cells
+from ros_bench import PATIENCE, cells
+from ros_robot import WALL_Y
 from sensor_msgs.msg import Image, PointField
 from sensor_msgs_py import point_cloud2
 from std_msgs.msg import Header
@@ -90,7 +91,7 @@ def test_launch_plays_a_source_and_ends_cleanly(bench, tmp_path):
     bench.listen("voxels")
     arguments = {"source": tmp_path / "my bag", "config": tmp_path / "rig.yaml", "weights": "none"}
     words = [f"{name}:={value}" for name, value in (arguments | {"namespace": bench.namespace}).items()]
-    launch = bench.run("ros2", "launch", "fbocc_ros", "occ.launch.py", "sigterm_timeout:=100", *words)
+    launch = bench.run("ros2", "launch", "fbocc_ros", "occ.launch.py", "sigterm_timeout:=300", *words)
     assert (cells(bench.passable()) == 100).any()
     assert bench.next("voxels").size_x == 200
     assert bench.interrupt(launch) == 0

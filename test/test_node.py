@@ -1,5 +1,7 @@
 """The node over real DDS, on rclpy alone. Each check waits for its outcome, so load only slows it."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -7,17 +9,17 @@ pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: 
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rcl_interfaces.srv import DescribeParameters, GetParameters
-from ros_bench import PATIENCE, SETTINGS, WALL_Y, cells
+from ros_bench import PATIENCE, SETTINGS, cells
+from ros_robot import WALL_Y
 from std_srvs.srv import Trigger
 
 from fbocc_core.classes import STATE_FREE, STATE_OCCUPIED
 from fbocc_core.config import Config
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.sensors.clouds import decode_cloud
-from fbocc_core.sensors.headers import stamp_of
+from fbocc_core.sensors.headers import SECOND, stamp_of
 from fbocc_core.sources.result_messages import OUTPUTS, read_voxels
-from fbocc_ros.outputs import Outputs
-from fbocc_ros.perception import Perception
+from fbocc_ros.watchdog import ClockGap, Moment
 
 
 def centre_x(grid) -> float:
@@ -35,22 +37,22 @@ def test_it_finds_its_sensors_and_publishes_every_topic(bench):
     assert grid.header.frame_id == "odom"
     assert np.abs(grid.info.origin.position.y + (rows + 0.5) * grid.info.resolution - WALL_Y).max() < 0.3
     assert set(cells(bench.next("costmap", lambda m: 0 in m.data)).ravel()) >= {0, 99, 100}
-    obstacles = bench.next("obstacles", lambda cloud: cloud.width < 1000)
+    obstacles = bench.next("obstacles", lambda cloud: 0 < cloud.width < 1000)
     assert decode_cloud(obstacles).points[:, 1] == pytest.approx(WALL_Y, abs=0.3)
 
-    message = bench.next("voxels", lambda m: STATE_OCCUPIED in m.state)
-    voxels = read_voxels(message)[0]
+    def shows_the_wall(message) -> bool:
+        return list(read_voxels(message)[0].state[32, (43, 47), 4]) == [STATE_FREE, STATE_OCCUPIED]
+
+    message = bench.next("voxels", shows_the_wall)
     assert (message.header.frame_id, message.origin.z) == ("base_link", pytest.approx(-1.3))
-    assert voxels.state[32, 47, 4] == STATE_OCCUPIED and voxels.state[32, 43, 4] == STATE_FREE
-    assert decode_cloud(bench.next("voxel_cloud")).points[:, 2].min() == pytest.approx(-0.3)
+    centres = decode_cloud(bench.next("voxel_cloud", lambda cloud: cloud.width)).points
+    assert centres[:, 2].min() == pytest.approx(-0.3)
 
     bench.wait(lambda: f"Lidars: {bench.namespace}/lidar/points." in bench.log)  # and not the map
     for sensor in ("lidar/points", "camera/image_raw"):
         bench.status(sensor, "OK")
-        assert {"rate (Hz)", "age (s)", "skew (s)", "dropped"} <= bench.figures(sensor).keys()
-    assert {"frames dropped by overload", "total max (ms)", "costmap median (ms)"} <= bench.figures(
-        "output"
-    ).keys()
+        bench.figures(sensor, "rate (Hz)", "age (s)", "skew (s)", "dropped")
+    bench.figures("output", "frames dropped by overload", "total max (ms)", "costmap median (ms)")
 
 
 def test_it_says_what_it_waits_for_and_takes_either_qos(bench):
@@ -72,6 +74,7 @@ def test_a_dead_sensor_or_pose_never_leaves_a_stale_all_clear(bench):
     robot = bench.drive()
     bench.start()
     bench.passable()
+    bench.status("camera/image_raw", "OK")
 
     robot.faults = {"no camera"}
     bench.status("camera/image_raw", "nothing usable")
@@ -84,11 +87,15 @@ def test_a_dead_sensor_or_pose_never_leaves_a_stale_all_clear(bench):
         ({"no lidar", "no camera"}, "image_raw: nothing usable"),
     ):
         robot.faults = faults
+
+        def overdue(message, since_ns=robot.stamp_ns) -> bool:
+            return stamp_of(message) > since_ns + SECOND
+
         bench.wait(lambda: bench.status("output", cause).level == DiagnosticStatus.ERROR)  # noqa: B023
-        assert not (cells(bench.next("traversability")) == 0).any()
-        assert not (cells(bench.next("traversability")) == 0).any()  # and it keeps saying so
-        assert bench.next("voxels").warnings
-        points = decode_cloud(bench.next("obstacles")).points
+        assert not (cells(bench.next("traversability", overdue)) == 0).any()
+        assert not (cells(bench.next("traversability", overdue)) == 0).any()  # and it keeps saying so
+        assert bench.next("voxels", overdue).warnings
+        points = decode_cloud(bench.next("obstacles", overdue)).points
         assert (np.abs(points[:, 1]) < 0.5).any(), "a collision monitor would see a clear road"
         robot.faults = set()
         bench.passable()
@@ -138,11 +145,21 @@ def test_lost_images_point_to_the_shared_memory_profile(bench):
 
 
 def test_overload_drops_frames_and_the_newest_comes_out(bench):
-    robot = bench.drive("no camera", rate=50)
-    bench.start(grid={"range": 60.0, "voxel_size": 0.2}, mapping={"timeout": 25.0})
-    bench.wait(lambda: bench.figures("output")["frames dropped by overload"] > 10)
-    robot.stop()
-    bench.stamped("traversability", robot.stamp_ns)
+    class Stuck(Pipeline):
+        def step(self, frame):
+            stamps.append(frame.stamp_ns)
+            freed.wait()
+            return super().step(frame)
+
+    stamps, freed = [], threading.Event()
+    bench.host(Stuck(Config.model_validate(SETTINGS | {"sensors": SETTINGS["sensors"] | {"timeout": 60}})))
+    robot = bench.drive("no camera", rate=20)
+    try:
+        bench.wait(lambda: bench.figures("output")["frames dropped by overload"] > 10)
+    finally:
+        robot.stop()
+        freed.set()
+    bench.wait(lambda: robot.stamp_ns in stamps)
 
 
 def test_an_exception_costs_one_frame(bench):
@@ -155,14 +172,20 @@ def test_an_exception_costs_one_frame(bench):
                 raise RuntimeError("out of memory")
             return super().step(frame)
 
-    config, node = Config.model_validate(SETTINGS), bench.another_node("occupancy")
-    perception = Perception(node, config, Flaky(config), Outputs(node, "base_link", "odom"))
-    timer = node.create_timer(0.025, perception.tick)
+    bench.host(Flaky(Config.model_validate(SETTINGS)))
     bench.drive()
     bench.wait(lambda: bench.figures("output")["frames"] > 5)
     bench.passable()
     assert bench.figures("output")["frames failed"] == 1
-    timer.cancel()
+
+
+def test_a_frame_that_a_loop_overtakes_raises_no_clock_warning():
+    gap = ClockGap(patience=1.0)
+    for stamp, clock in ((9, 9), (10, 0), (0, 0), (1, 51), (2, 52)):
+        gap.add(stamp * SECOND, Moment(0, clock * SECOND))
+        assert not gap.warning
+    gap.add(3 * SECOND, Moment(0, 53 * SECOND))
+    assert "+50.0 s" in gap.warning
 
 
 def test_lifecycle_parameters_reset_and_ctrl_c(bench):
@@ -192,16 +215,26 @@ def test_lifecycle_parameters_reset_and_ctrl_c(bench):
     assert bench.transition("activate")
     bench.passable()
 
+    def forgets_the_wall() -> bool:  # a scan that was still on its way may bring it back
+        return bench.call("reset", Trigger).success and 100 not in bench.next("traversability").data
+
     robot.faults = {"empty scans"}
     assert (cells(bench.impassable()) == 100).any()
-    assert bench.call("reset", Trigger).success
-    bench.next("traversability", lambda grid: not (cells(grid) == 100).any())
+    bench.wait(forgets_the_wall)
 
     robot.faults = set()
     bench.passable()
     assert bench.interrupt(node) == 0
     bench.wait(lambda: not (cells(bench.received["traversability"][-1]) == 0).any())
     assert "Traceback" not in bench.log
+
+
+def test_a_config_from_windows_serves(bench, tmp_path):
+    path = tmp_path / "мой робот.yaml"
+    text = "# Größe\r\ngrid:\r\n  range: 8\r\nmodel:\r\n  weights: none\r\n"
+    path.write_bytes(text.encode("utf-8-sig"))
+    bench.start(f"config:={path}", "node.autostart:=false")
+    assert bench.call("get_parameters", GetParameters, names=["grid.range"]).values[0].double_value == 8.0
 
 
 @pytest.mark.parametrize(

@@ -8,32 +8,24 @@ import pytest
 pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: run `make test`")
 
 from diagnostic_msgs.msg import DiagnosticStatus
-from ros_bench import publish_frame
 from test_check import drive, turned
-from test_node_matches_offline import compressed
+from test_node_matches_offline import compressed, rig_of
 
-from fbocc_core.inspection.tf_tree import mounting_line
 from fbocc_core.sensors.topics import IMAGE
-from fbocc_core.sources.messages import mountings
-from fbocc_ros.player import Player
 
 
 def test_a_turned_camera_raises_the_alarm_and_the_other_does_not(bench):
     frames = [replace(frame, cameras=tuple(map(compressed, frame.cameras))) for frame in drive()]
-    believed = mountings(turned(frames, "camera_1", (0, 1, 0))[0])
-    lines = [mounting_line(name, pose) for name, pose in believed.items()]
-    player = Player(bench.node)
-    outgoing = [player.messages(frame) for frame in frames]
+    believed = rig_of(turned(frames, "camera_1", (0, 1, 0))[0])
     bench.listen("calibration_overlay", IMAGE)
-    sensors = {"mountings": lines, "deadline": 2.0, "timeout": 20.0}
-    bench.start(sensors=sensors, mapping={"timeout": 25.0}, node={"calibration_period": 0.4})
-    own = [publisher for publisher, _ in outgoing[0] if publisher.topic_name.startswith(bench.namespace)]
-    bench.wait(lambda: all(publisher.get_subscription_count() for publisher in own))
+    bench.start(sensors=believed, mapping={"timeout": 25.0}, node={"calibration_period": 0.4})
+    bench.connect(frames[0])
 
-    for frame, messages in zip(frames, outgoing, strict=True):
-        publish_frame(messages)
+    for frame in frames:
+        bench.send(frame)
         overlay = bench.stamped("calibration_overlay", frame.stamp_ns)
 
+    bench.wait(lambda: bench.figures("calibration")["samples"] == len(frames))
     assert bench.status("calibration of camera_1", "bad: it is turned").level == DiagnosticStatus.WARN
     assert bench.figures("calibration of camera_1")["rotation error (deg)"] == pytest.approx(1, abs=0.2)
     assert bench.status("calibration of camera_0", "good").level == DiagnosticStatus.OK

@@ -8,11 +8,11 @@ import pytest
 
 pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: run `make test`")
 
-from ros_bench import PATIENCE, cells, publish_frame
-from scipy.spatial.transform import Rotation
+from ros_bench import PATIENCE, cells
 
 from fbocc_core.config import Config
 from fbocc_core.frame import Camera
+from fbocc_core.inspection.tf_tree import mounting_line
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.sensors.headers import stamp_of
 from fbocc_core.sensors.images import EncodedImage
@@ -21,7 +21,6 @@ from fbocc_core.sources.conversion import write_bags
 from fbocc_core.sources.messages import mountings
 from fbocc_core.sources.opening import open_source
 from fbocc_core.sources.result_messages import read_voxels
-from fbocc_ros.player import Player
 
 
 def compressed(camera: Camera) -> Camera:
@@ -39,31 +38,24 @@ def bag(tmp_path_factory):
 
 
 def rig_of(frame) -> dict:
-    lines = [
-        " ".join(map(str, (name, *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_euler("xyz"))))
-        for name, pose in mountings(frame).items()
-    ]
-    return {"mountings": lines, "deadline": 2.0, "timeout": 20.0}
+    lines = [mounting_line(name, pose) for name, pose in mountings(frame).items()]
+    return {"mountings": lines, "deadline": 2.0, "timeout": 60.0}
 
 
-@pytest.mark.filterwarnings("ignore:Gimbal lock")
 @pytest.mark.parametrize("weights", ["none", "bundled"])
 def test_the_grids_are_the_offline_ones(bench, bag, weights):
     settings = {"grid": {"range": 40.0}, "mapping": {"timeout": 25.0}}
     settings |= {"model": {"weights": weights, "device": "cpu", "precision": "fp32"}}
     config = Config.model_validate(settings)
-    frames, pipeline = list(open_source(bag, config)), Pipeline.from_config(config)
-    player = Player(bench.node)
-    outgoing = [player.messages(frame) for frame in frames]
+    frames = list(open_source(bag, config))
+    results = list(map(Pipeline.from_config(config).step, frames))
     bench.listen("voxels")
     bench.listen("costmap")
     bench.start(sensors=rig_of(frames[0]), **settings)
-    sensors = [publisher for publisher, _ in outgoing[0] if publisher.topic_name.startswith(bench.namespace)]
-    bench.wait(lambda: all(publisher.get_subscription_count() for publisher in sensors))
+    bench.connect(frames[0])
 
-    for frame, messages in zip(frames, outgoing, strict=True):
-        publish_frame(messages)
-        expected = pipeline.step(frame)
+    for frame, expected in zip(frames, results, strict=True):
+        bench.send(frame)
         voxels, costmap = (bench.stamped(output, frame.stamp_ns) for output in ("voxels", "costmap"))
         got, _, world_from_ego = read_voxels(voxels)
         np.testing.assert_allclose(world_from_ego, expected.world_from_ego, atol=1e-9)
@@ -74,7 +66,6 @@ def test_the_grids_are_the_offline_ones(bench, bag, weights):
         assert {-1, 99, 100} < set(np.unique(cells(costmap)))
 
 
-@pytest.mark.filterwarnings("ignore:Gimbal lock")
 def test_the_player_loops_a_bag_with_its_clock(bench, bag):
     first = next(iter(open_source(bag, Config())))
     bench.start("use_sim_time:=true", sensors=rig_of(first))

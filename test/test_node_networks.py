@@ -6,13 +6,11 @@ import pytest
 pytest.importorskip("fbocc_ros.msg", reason="needs ROS 2 and the built package: run `make parity`")
 
 from published import key_frames
-from ros_bench import publish_frame
 from test_node_matches_offline import rig_of
 
 from fbocc_core.config import Config
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.sources.result_messages import read_voxels
-from fbocc_ros.player import Player
 
 
 @pytest.fixture
@@ -24,21 +22,17 @@ def onnx_file(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Gimbal lock")
 @pytest.mark.parametrize("weights", ["r50_file", "onnx_file"])
 def test_the_node_gives_the_offline_grids(bench, shared, request, weights):
     settings = {"grid": {"range": 40.0}, "mapping": {"timeout": 25.0}}
     settings |= {"model": {"weights": str(request.getfixturevalue(weights)), "precision": "fp32"}}
-    frames, player = key_frames(shared, 2), Player(bench.node)
-    outgoing = [player.messages(frame) for frame in frames]
+    frames = key_frames(shared, 2)
+    results = list(map(Pipeline.from_config(Config.model_validate(settings)).step, frames))
     bench.listen("voxels")
     bench.start(sensors=rig_of(frames[0]), **settings)
-    sensors = [publisher for publisher, _ in outgoing[0] if publisher.topic_name.startswith(bench.namespace)]
-    bench.wait(lambda: all(publisher.get_subscription_count() for publisher in sensors))
-    # Only now, so that the node too has time to find the publishers: each message is sent once.
-    results = list(map(Pipeline.from_config(Config.model_validate(settings)).step, frames))
-    for expected, messages in zip(results, outgoing, strict=True):
-        publish_frame(messages)
+    bench.connect(frames[0])
+    for frame, expected in zip(frames, results, strict=True):
+        bench.send(frame)
         got, _, world_from_ego = read_voxels(bench.stamped("voxels", expected.stamp_ns))
         np.testing.assert_allclose(world_from_ego, expected.world_from_ego, atol=1e-6)
         assert np.mean(got.semantics == expected.voxels.semantics) > 0.995
