@@ -19,6 +19,7 @@ from fbocc_core.sensors.images import read_image
 from fbocc_core.sensors.motion import Motion
 from fbocc_core.sensors.placing import Placer
 from fbocc_core.sensors.rig import Rig
+from fbocc_core.sensors.roster import Roster
 from fbocc_core.sensors.streams import Reading, SensorStatus, Stream
 from fbocc_core.sensors.topics import Topics, is_rectified
 from fbocc_core.sensors.transforms import JUMP_NS, PoseLookup, PoseUnavailable
@@ -48,10 +49,8 @@ class FrameAssembler:
         self.lost_poses = 0  # offline frames that went out with the last known pose
         self._config, self._topics, self._poses, self._sequence = config, topics, poses, sequence
         self._offline, self._placer = offline, Placer(self.rig, topics.cameras)
-        capacity = OFFLINE_QUEUE if offline else LIVE_QUEUE
-        self._streams = {
-            t: Stream(t, t in topics.lidars, capacity) for t in (*topics.lidars, *topics.cameras)
-        }
+        self._roster = Roster(config, topics, OFFLINE_QUEUE if offline else LIVE_QUEUE)
+        self._streams = self._roster.streams
         self._offsets = {
             t: round(row[0] * SECOND) for t, row in numbers_by_name(config.clock_offsets).items()
         }
@@ -85,7 +84,7 @@ class FrameAssembler:
 
     def poll(self, now_ns: int | None) -> list[Frame]:
         """The frames that are complete or past their deadline, oldest first."""
-        while leaders := self._leaders():
+        while leaders := self._roster.leaders():
             if not self._settle(leaders, now_ns):
                 break
         ready, self._ready = self._ready, []
@@ -97,7 +96,7 @@ class FrameAssembler:
 
     def finish_lap(self, restart_ns: int) -> None:
         """Offline, a clock is about to jump back to this stamp, so the lap that ends waits no longer."""
-        if any(leader.stamp_ns > restart_ns + JUMP_NS for leader in self._leaders()):
+        if any(leader.stamp_ns > restart_ns + JUMP_NS for leader in self._roster.leaders()):
             self._ready = self.flush()
 
     def statistics(self, now_ns: int) -> list[SensorStatus]:
@@ -107,14 +106,8 @@ class FrameAssembler:
         """What holds frames up or is missing from them, in words. Empty while all is well."""
         if not self._streams:
             return "a lidar or a camera: no PointCloud2 topic, and no image topic with a CameraInfo"
-        problems = [
-            f"{status.topic}: {status.problem}" for status in self.statistics(now_ns) if status.problem
-        ]
+        problems = [f"{s.topic}: {s.problem}" for s in self.statistics(now_ns) if s.problem]
         return "; ".join(dict.fromkeys(filter(None, [self._waiting, *problems])))
-
-    def _leaders(self) -> list[Reading]:
-        leaders = [reading for stream in self._streams.values() for reading in stream.queue if reading.leads]
-        return sorted(leaders, key=lambda reading: reading.stamp_ns)
 
     def _stamp(self, topic: str, message: Message) -> int:
         return stamp_of(message) + self._offsets.get(topic.lstrip("/"), 0)
@@ -130,20 +123,18 @@ class FrameAssembler:
         if stream.jumps_back(reading.stamp_ns):
             if self._offline:
                 self.finish_lap(reading.stamp_ns)
-            if self._leads(stream):
+            if self._roster.leads(stream):
                 self._restart(reading.stamp_ns)
             stream.restart()
         if not stream.add(reading):
             return None
         if self._offline:  # a camera whose clock runs ahead would fill its long queue with images
-            stream.queue = [
-                r for r in stream.queue if r.leads or now_ns - r.arrival_ns < 4 * self._timeout_ns
-            ]
-        stream.others_elapsed_ns = {topic: other.elapsed_ns for topic, other in self._streams.items()}
-        if self._leads(stream):
-            if self._last_ns is not None and reading.stamp_ns < self._last_ns - max(
-                JUMP_NS, self._timeout_ns
-            ):
+            expired_ns = now_ns - 4 * self._timeout_ns
+            stream.queue = [r for r in stream.queue if r.leads or r.arrival_ns > expired_ns]
+        self._roster.heard(stream)
+        if self._roster.leads(stream):
+            behind_ns = 0 if self._last_ns is None else self._last_ns - reading.stamp_ns
+            if behind_ns > max(JUMP_NS, self._timeout_ns):
                 self._restart(reading.stamp_ns)  # a new leader, on another clock
             # What came while the sensors before this one were falling silent leads too.
             for queued in stream.queue:
@@ -158,16 +149,6 @@ class FrameAssembler:
         for stream in self._streams.values():
             stream.queue = [r for r in stream.queue if not r.leads or r.stamp_ns == stamp_ns]
 
-    def _is_silent(self, stream: Stream) -> bool:
-        patience = (
-            max(2.5 * stream.period_ns, 0.3 * self._timeout_ns) if stream.period_ns else self._timeout_ns
-        )
-        then = stream.others_elapsed_ns
-        return any(other.elapsed_ns - then.get(topic, 0) > patience for topic, other in self._streams.items())
-
-    def _leads(self, stream: Stream) -> bool:
-        return stream is next(s for s in self._streams.values() if s is stream or not self._is_silent(s))
-
     def _settle(self, leaders: list[Reading], now_ns: int | None) -> bool:
         """Make a frame of the oldest leader, or drop it. False if it has to wait."""
         leader, *later = leaders
@@ -175,7 +156,7 @@ class FrameAssembler:
         waited = float("inf") if now_ns is None else now_ns - leader.arrival_ns
         if self._last_ns is not None and leader.stamp_ns <= self._last_ns:
             return self._drop(leader, "a message came after a newer frame had gone out")
-        if self._gives_way(leader, later):
+        if self._roster.gives_way(leader, later):
             leader.leads = False
             return True
         in_time = waited < self._deadline_ns
@@ -202,21 +183,11 @@ class FrameAssembler:
             self.lost_poses += 1
         return True
 
-    def _gives_way(self, leader: Reading, later: list[Reading]) -> bool:
-        """When a sensor comes back, its stand-in's last message joins its frame."""
-        rank = list(self._streams).index
-        return any(
-            rank(other.topic) < rank(leader.topic) and other.stamp_ns - leader.stamp_ns <= self._slop_ns
-            for other in later
-        )
-
     def _awaits_partners(self, leader: Reading, waited: float) -> bool:
         if self._offline and waited < self._slop_ns * 4:
             return True  # time enough for a scan that was recorded out of order
-        others = (stream for stream in self._streams.values() if stream.topic != leader.topic)
-        return any(
-            not s.has_passed(leader.stamp_ns) and (self._offline or not self._is_silent(s)) for s in others
-        )
+        behind = (stream for stream in self._roster.others(leader) if not stream.has_passed(leader.stamp_ns))
+        return any(self._offline or not self._roster.is_silent(stream) for stream in behind)
 
     def _place(self, reading: Reading, guessing: bool) -> tuple[Camera | Lidar, bool]:
         try:
@@ -234,13 +205,11 @@ class FrameAssembler:
         """The other sensors' parts of the frame, by topic. None to wait for a pose or a CameraInfo."""
         placed: dict[str, Camera | Lidar] = {}
         problems: dict[str, str] = {}
-        for topic, stream in self._streams.items():
-            if topic == leader.topic:
-                continue
-            reading = stream.nearest(leader.stamp_ns)
+        for stream in self._roster.others(leader):
+            topic, reading = stream.topic, stream.nearest(leader.stamp_ns)
             stream.skew_ns = None if reading is None else reading.stamp_ns - leader.stamp_ns
             if reading is None or abs(reading.stamp_ns - leader.stamp_ns) > self._slop_ns:
-                if problem := self._why_absent(stream, leader):
+                if problem := self._roster.why_absent(stream, leader):
                     problems[topic] = problem
                 continue
             try:
@@ -253,20 +222,6 @@ class FrameAssembler:
             self._streams[topic].complain(problem)
         return placed
 
-    def _why_absent(self, stream: Stream, leader: Reading) -> str:
-        """Empty if the sensor only lost a message, or is slower than the leader."""
-        if self._is_silent(stream):
-            return stream.problem or "it is silent, so frames go on without it"
-        if stream.newest_ns is None or stream.arrival_ns is None:
-            return ""
-        apart = (stream.newest_ns - stream.arrival_ns) - (leader.stamp_ns - leader.arrival_ns)
-        if abs(apart) <= self._slop_ns:
-            return ""
-        return (
-            f"its stamps are {apart / SECOND:+.2f} s from those of {leader.topic} on arrival, so it is "
-            "left out. If the clocks differ, set sensors.clock_offsets; if it is late, raise sensors.deadline"
-        )
-
     def _drop(self, leader: Reading, reason: str) -> bool:
         self.dropped_frames += 1
         self._streams[leader.topic].queue.remove(leader)
@@ -274,17 +229,7 @@ class FrameAssembler:
         return True
 
     def _emit(self, stamp_ns: int, parts: dict[str, Camera | Lidar], pose: np.ndarray, trusted: bool) -> None:
-        for topic, stream in self._streams.items():
-            used_ns = None
-            if topic in parts:
-                stream.used, stream.problem, used_ns = stream.used + 1, "", parts[topic].stamp_ns
-            else:
-                stream.missed += 1
-            # An image may serve two frames. A scan may not, as its hits would count twice.
-            oldest_ns = stamp_ns - self._slop_ns if used_ns is None else used_ns + stream.is_lidar
-            stream.queue = [reading for reading in stream.queue if reading.stamp_ns >= oldest_ns]
-            for reading in stream.queue:
-                reading.leads &= reading.stamp_ns != used_ns
+        self._roster.consume(stamp_ns, {topic: part.stamp_ns for topic, part in parts.items()})
         sensors = [parts[topic] for topic in self._streams if topic in parts]
         frame = Frame(
             self._sequence,

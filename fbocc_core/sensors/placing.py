@@ -16,9 +16,8 @@ from fbocc_core.sensors.transforms import PoseUnavailable
 class Placer:
     def __init__(self, rig: Rig, info_topics: dict[str, str]) -> None:
         self._rig, self._info_topics = rig, info_topics
-        self._calibrations: dict[
-            str, list[tuple[int, Calibration]]
-        ] = {}  # the last few changes, by image topic
+        # The last few changes, by image topic.
+        self._calibrations: dict[str, list[tuple[int, Calibration]]] = {}
         self._refusals: dict[str, str] = {}
         self.changes = 0
 
@@ -68,10 +67,9 @@ class Placer:
         if not any(calibration.baseline):
             return None
         others = [changes[-1][1] for changes in self._calibrations.values() if changes[-1][1] != calibration]
-        if first := next(
-            (other for other in others if other.frame == frame and not any(other.baseline)), None
-        ):
-            return first
+        for other in others:
+            if other.frame == frame and not any(other.baseline):
+                return other
         for other in others:
             apart = ego_from_frame[:3, :3] @ np.subtract(calibration.baseline, other.baseline)
             with suppress(PoseUnavailable):
