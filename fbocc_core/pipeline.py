@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fbocc_core.config import Config
 from fbocc_core.config.loading import validate
 from fbocc_core.frame import Frame
@@ -16,14 +18,16 @@ from fbocc_core.mapping.merge import merge, refine
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.mapping.sight import Sight
+from fbocc_core.mapping.steadying import steadied
 from fbocc_core.mapping.watch import Status, Watch, check_poses
 from fbocc_core.models.interface import Anticipating, Appraisal, Predictor, RigBound
-from fbocc_core.result import Measurement, Prediction, Result
+from fbocc_core.result import Measurement, Prediction, Result, Voxels
 
 
 @dataclass
 class _Past:
     history: Any = None  # the predictor's
+    last: tuple[Voxels, np.ndarray] | None = None  # the last prediction as merged, and its pose
 
 
 class Measured(NamedTuple):
@@ -95,15 +99,19 @@ class Pipeline:
         return prediction
 
     def conclude(self, measured: Measured, prediction: Prediction | None) -> Result:
-        _, frame, status, coarse, detail, sighting, costs, _, seconds = measured
+        _, frame, status, coarse, detail, sighting, costs, past, seconds = measured
+        pose = frame.world_from_ego
         with _timed(seconds, "merge"):
+            # Not when cameras are all there is: an obstacle must not wait for the network to be sure.
+            if prediction and prediction.labels is None and status.lidar_live and past.last:
+                prediction = steadied(prediction, pose, *past.last)
             voxels = merge(frame, coarse, prediction, status)
+            past.last = (voxels, pose) if prediction else None
             fine = refine(detail, voxels, frame, status) if detail else None
         with _timed(seconds, "costmap"):
             costmap = costs.update(sighting, voxels if prediction else None, status)
         if prediction and prediction.labels is not None:
             voxels = replace(voxels, semantics=prediction.labels)
-        pose = frame.world_from_ego
         return Result(frame.stamp_ns, pose, voxels, costmap, coarse.scans, fine, status.warnings, seconds)
 
     def reset(self) -> None:

@@ -260,3 +260,15 @@ def test_nothing_is_passable_while_the_pose_source_is_dead():
     assert (lost.voxels.state == STATE_OCCUPIED).any()
     assert "nothing is passable: the pose source is dead" in lost.warnings
     assert not nothing_is_clear(pipeline.step(frame_of(WORLD, 2)))
+
+
+def test_an_unsure_guess_stays_as_it_was_but_never_holds_back_an_obstacle_from_cameras_alone():
+    def car_is_there(chances, frame_of_number):
+        pipeline = Pipeline(predictor=Believer(cameras_may_clear=True))
+        for number, chance in enumerate(chances):
+            pipeline.predictor.chance = chance
+            yield pipeline.step(frame_of_number(number)).voxels.semantics[172, 67, 4] == Label.CAR
+
+    chances, hidden = (0.45, 0.55, 0.8, 0.4, 0.2), [floor(), Block((9, 10), (-9, -1), (0, 6))]
+    assert list(car_is_there(chances, lambda n: frame_of(hidden, n))) == [False, False, True, True, False]
+    assert list(car_is_there(chances, cameras_only)) == [False, True, True, False, False]
