@@ -1,6 +1,7 @@
 import pickle
 import shutil
 import sqlite3
+import struct
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from fbocc_core.errors import InputError
 from fbocc_core.frame import LOST_POSE_SIGMA
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.sources import messages
+from fbocc_core.sources.bags import mcap
 from fbocc_core.sources.opening import open_source
 
 FRAMES = drive(12, points=400)
@@ -268,3 +270,19 @@ def test_a_killed_ros2_recorder_leaves_messages_in_the_journal(tmp_path):
         )
         shutil.copytree(path.parent, tmp_path / "killed")
     assert_same_frames(list(source_of(tmp_path / "killed")), FRAMES)
+
+
+def test_an_mcap_without_chunks_as_from_the_fastwrite_preset(tmp_path, caplog):
+    path = write_bag(tmp_path / "bag", messages_of(drive())) / "bag.mcap"
+    chunk, data_end, indexes_and_footer = 6, 15, (2, 7, 8, 14)
+    data, rewritten = memoryview(path.read_bytes()), bytearray(mcap.MAGIC)
+    for opcode, body in mcap._split(data[8:]):
+        if opcode == chunk:
+            rewritten += body[40:]  # its records, which are not compressed
+        elif opcode not in indexes_and_footer:
+            rewritten += struct.pack("<BQ", opcode, len(body)) + body
+        if opcode == data_end:
+            summary = len(rewritten)
+    path.write_bytes(rewritten + struct.pack("<B3QI", 2, 20, summary, 0, 0) + mcap.MAGIC)
+    assert_same_frames(list(open_source(path, Config())), drive())
+    assert not caplog.text

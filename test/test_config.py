@@ -33,6 +33,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("- grid", "no config"),
         ("", "holds no settings"),
         ("grid: [", "Cannot read"),
+        ("grid:\n\trange: 9", "no tabs"),
         ("format_version: 2", "format_version"),
     ],
 )

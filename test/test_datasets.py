@@ -196,6 +196,14 @@ def test_nuscenes_split(nuscenes):
     assert opened(nuscenes, "val").sequences == opened(nuscenes / "v1.0-mini", "val").sequences == ["scene-b"]
 
 
+def test_training_on_both_of_occ3ds_splits_is_pointed_out(nuscenes, tmp_path, caplog):
+    put(tmp_path / "occ3d/annotations.json", "{}")
+    arguments = ["train", nuscenes, "--labels", tmp_path / "occ3d", "--out", tmp_path / "out"]
+    with pytest.raises(InputError, match="have no labels"):
+        CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert "validation scenes are trained on too" in caplog.text
+
+
 def test_folders_left_from_unpacking_nuscenes_are_not_taken_for_tables(nuscenes):
     put(nuscenes / "v1.0-trainval01_blobs/LICENSE", "text")
     assert opened(nuscenes).frame_count() == 4

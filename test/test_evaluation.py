@@ -81,6 +81,7 @@ def test_bad_input_is_refused(fbocc, truth, tmp_path):
     (tmp_path / "empty").mkdir()
     assert_refused(fbocc("eval", truth, tmp_path / "absent"), "does not exist")
     assert_refused(fbocc("eval", tmp_path / "empty", truth), "holds no")
+    assert_refused(fbocc("eval", truth / "drive", truth), "one level")
     assert_refused(fbocc("eval", truth, truth, "--mask", "lidar"), "has no mask_lidar")
     assert_refused(fbocc("eval", truth, truth, "--split", "val"), "annotations.json")
     assert_refused(fbocc("eval", truth, truth, "--report", truth), "--overwrite")

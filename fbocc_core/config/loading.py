@@ -57,8 +57,11 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             values = yaml.load(file, _Loader)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the config {path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except (ValueError, yaml.YAMLError) as error:
+        cure = "It must be YAML in UTF-8, with plain spaces: no tabs, and no non-breaking spaces."
+        raise InputError(f"Cannot read the config {path}: {error}\n{cure}") from None
     if values is None:  # a failed copy must not pass for the default vehicle
         raise InputError(f"{path} holds no settings. Restore it, or give no config to use the defaults.")
     if not isinstance(values, dict):

@@ -7,6 +7,7 @@ import numpy as np
 from fbocc_core.classes import FREE, MOVABLE_CLASSES
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative
+from fbocc_core.geometry.resample import index_from_metres
 from fbocc_core.kernel import kernel
 
 _STATIC = np.array([label <= FREE and label not in MOVABLE_CLASSES for label in range(256)])
@@ -22,8 +23,7 @@ def count_flips(
     grid: Grid, before: View, world_from_before: np.ndarray, now: View, world_from_now: np.ndarray
 ) -> np.ndarray:
     """Counts as [truly occupied, flipped], over voxels that both truths see and give one immovable label."""
-    ego_from_voxel = np.diag([*[grid.voxel_size] * 3, 1.0])
-    ego_from_voxel[:3, 3] = grid.origin
+    ego_from_voxel = np.linalg.inv(index_from_metres(grid))
     before_from_now = relative(world_from_before @ ego_from_voxel, world_from_now @ ego_from_voxel)
     return _count(*before, *now, before_from_now)
 

@@ -81,7 +81,10 @@ def _files(
     frames.require(wanted, truths, truth, "Name Occ3D's whole gts folder.")
     if in_bag:
         return {key: truths[key] for key in wanted}, None, coverage
-    cure = f"It has {next(iter(predictions))}, for example. Predict them all, or pass --split or --partial."
+    example = next(iter(predictions))
+    same_level = bool(example.sequence) == bool(wanted[0].sequence)
+    cure = "Predict them all, or pass --split or --partial." if same_level else "Name folders of one level."
+    cure = f"It has {example}, for example. {cure}"
     frames.require(wanted, predictions, prediction, cure)
     if not request.split:
         frames.require(predictions, truths, truth, "Label them all, or choose scenes with --split.")

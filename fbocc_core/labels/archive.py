@@ -43,26 +43,24 @@ def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
     """What np.savez_compressed writes."""
     members, directory, offset = [], b"", 0
     for key, value in arrays.items():
-        name, (head, body) = f"{key}.npy".encode(), _npy_parts(np.asarray(value, order="C"))
-        packer = isal_zlib.compressobj(1, wbits=-15)
-        packed = packer.compress(head), packer.compress(body), packer.flush()
-        checksum, size = isal_zlib.crc32(body, isal_zlib.crc32(head)), sum(map(len, packed))
+        name, plain = f"{key}.npy".encode(), _npy_bytes(np.asarray(value, order="C"))
+        packed = isal_zlib.compress(plain, 1, wbits=-15)
         entry = struct.pack("<5H", _ZIP_VERSION, _UTF8_NAMES, _DEFLATE, 0, _FIRST_DAY_OF_1980)
-        entry += struct.pack("<3I2H", checksum, size, len(head) + len(body), len(name), 0)
+        entry += struct.pack("<3I2H", isal_zlib.crc32(plain), len(packed), len(plain), len(name), 0)
         directory += struct.pack("<4sH26s10xI", b"PK\1\2", _ZIP_VERSION, entry, offset) + name
-        members += [local := b"PK\3\4" + entry + name, *packed]
-        offset += len(local) + size
+        members += [local := b"PK\3\4" + entry + name, packed]
+        offset += len(local) + len(packed)
     end = struct.pack("<4s4x2H2I2x", b"PK\5\6", len(arrays), len(arrays), len(directory), offset)
     return b"".join((*members, directory, end))
 
 
-def _npy_parts(array: np.ndarray) -> tuple[bytes, memoryview]:
-    """The header, and the array's own memory: np.save would copy that twice."""
+def _npy_bytes(array: np.ndarray) -> bytes:
+    """What np.save writes, with fewer copies."""
     if array.dtype.hasobject:
         raise ValueError("An array of objects would need pickle.")
     head = io.BytesIO()
     np.lib.format.write_array_header_1_0(head, np.lib.format.header_data_from_array_1_0(array))
-    return head.getvalue(), array.reshape(-1).view(np.uint8).data
+    return head.getvalue() + array.reshape(-1).view(np.uint8).data
 
 
 class NpzReader(Mapping[str, np.ndarray]):

@@ -6,6 +6,7 @@ import numpy as np
 from fbocc_core.classes import CLASS_COUNT, COLOURS, FREE, STATE_OCCUPIED
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import BODY_FROM_OPTICAL, from_euler
+from fbocc_core.geometry.resample import index_from_metres
 from fbocc_core.result import Voxels
 from fbocc_core.viz.ego import EGO_PALETTE, Body, ego_model
 from fbocc_core.viz.raster import EMPTY, draw_cubes
@@ -76,8 +77,7 @@ class ChaseView:
         return picture
 
     def _draw(self, grid: Grid, paints: np.ndarray, palette: np.ndarray, fade: float) -> None:
-        ego_from_voxel = np.diag([*[grid.voxel_size] * 3, 1.0])
-        ego_from_voxel[:3, 3] = grid.origin
+        ego_from_voxel = np.linalg.inv(index_from_metres(grid))
         matrix = np.diag([_OVERSAMPLING, _OVERSAMPLING, 1]) @ self._pixel_from_ego @ ego_from_voxel
         eye, haze = (self._eye - grid.origin) / grid.voxel_size, np.array([*BACKGROUND, fade], np.float32)
         draw_cubes(paints, palette.astype(np.float32), matrix, eye, haze, self._image, self._nearness)
