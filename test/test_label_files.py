@@ -50,7 +50,7 @@ def test_a_result_comes_back(tmp_path):
     assert (labels.grid, labels.stamp_ns, labels.provenance) == (GRID, stamp_of(3), {"weights": "größe"})
     assert np.array_equal(labels.semantics, street(0)) and np.array_equal(labels.state, result.voxels.state)
     assert np.allclose(labels.pose, pose_of(3)) and np.allclose(labels.lidar_position, (1, 0, 2))
-    assert np.abs(raw["probability"] - probability).max() < 1 / 16
+    assert np.abs(raw["probability"] - probability).max() < 1 / 64
     assert np.array_equal(raw["probability"] >= 0.5, probability >= 0.5)
     assert raw["costmap"].dtype == np.int8 and np.array_equal(raw["fine_semantics"], street(0))
 

@@ -3,24 +3,30 @@
 import json
 from importlib.util import find_spec
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fbocc_core.cli.shared import ConfigPath, Overwrite, SourcePath, refuse_to_overwrite
+from fbocc_core.cli.shared import (
+    ConfigPath,
+    Device,
+    JsonPath,
+    Overwrite,
+    Precision,
+    SourcePath,
+    Weights,
+    refuse_to_overwrite,
+)
 
 
 def command(
     source: SourcePath,
     frames: Annotated[int, typer.Option(min=1, help="At most this many.")] = 200,
-    weights: Annotated[str | None, typer.Option(metavar="FILE|none", help="By default, bundled.")] = None,
+    weights: Weights = None,
     config_path: ConfigPath = None,
-    device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
-    precision: Annotated[str | None, typer.Option(help="auto, fp32, bf16 or fp16.")] = None,
-    json_path: Annotated[
-        Path | None, typer.Option("--json", metavar="FILE", help="Write the figures.")
-    ] = None,
+    device: Device = None,
+    precision: Precision = None,
+    json_path: JsonPath = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Time each stage of the pipeline, beside OctoMap on the same scans."""
@@ -35,16 +41,15 @@ def command(
     config = load_config(
         config_path, {"model.weights": weights, "model.device": device, "model.precision": precision}
     )
-    recording, pipeline = open_source(source, config), Pipeline.from_config(config)
+    recording, pipeline = open_source(source, config, boxes=False), Pipeline.from_config(config)
     figures, scans = time_pipeline(pipeline, islice(recording, frames))
     figures["run_ms_per_frame"] = time_run(pipeline, recording, frames)
     if not find_spec("octomap"):
-        typer.echo("OctoMap is left out, as it needs the 'bench' extra: pip install '.[bench]'", err=True)
+        typer.echo("OctoMap is left out. It needs the 'bench' extra: pip install octomap-python", err=True)
     elif scans:
         figures["stages"]["octomap"] = time_octomap(scans, pipeline.grid)
-    figures |= describe_run(config, pipeline.predictor.name if pipeline.predictor else "none") | {
-        "command": "fbocc bench"
-    }
+    figures |= describe_run(config, pipeline.predictor.name if pipeline.predictor else "none")
+    figures["command"] = "fbocc bench"
     typer.echo(f"{'ms':<10}{'median':>9}{'99%':>9}")
     for stage, times in figures["stages"].items():
         typer.echo(f"{stage:<10}{times['median_ms']:>9.1f}{times['p99_ms']:>9.1f}")

@@ -20,7 +20,7 @@ from fbocc_core.result import Result, Voxels
 
 FORMAT_VERSION = 1
 FILE_NAME = "labels.npz"
-PROBABILITY_STEPS = 16  # finer steps would store the network's noise, at several times the size
+PROBABILITY_STEPS = 64  # finer steps would store the network's noise, at several times the size
 _PROBABILITIES = (np.arange(256) / PROBABILITY_STEPS).clip(max=1).astype(np.float16)
 
 

@@ -1,0 +1,91 @@
+format_version: 1
+grid:
+  range: 8.0
+  voxel_size: 0.4
+  floor: -1.0
+  height: 6.4
+sensors:
+  lidars: []
+  cameras: []
+  camera_infos: []
+  rectified: auto
+  odom_frame: odom
+  base_frame: base_link
+  base_height: 0.0
+  odometry: ''
+  pose_file: ''
+  mountings: []
+  clock_offsets: []
+  sync: deadline
+  deadline: 0.05
+  slop: 0.075
+  timeout: 1.0
+vehicle:
+  front: 3.0
+  rear: 1.0
+  width: 2.0
+  height: 2.0
+  bonnet_length: 1.0
+  bonnet_height: 1.2
+  max_step: 0.2
+  max_slope: 0.25
+  deceleration: 5.0
+mapping:
+  timeout: 1.0
+  free_memory: 3.0
+  pose_jump: 2.0
+  fine_range: 0.0
+  fine_voxel_size: 0.2
+costmap:
+  resolution: 0.4
+  inflation_margin: 1.5
+  cost_scaling_factor: 3.0
+  driveable_surface_cost: 0
+  other_flat_cost: 20
+  sidewalk_cost: 50
+  terrain_cost: 60
+model:
+  weights: bundled
+  ensemble: []
+  augment: false
+  device: cpu
+  precision: fp32
+  backward_cameras: []
+node:
+  autostart: true
+  calibration_period: 2.0
+  from_player: false
+training:
+  preset: compact
+  views: both
+  history: true
+  intensity: false
+  imagenet: true
+  licence: ''
+  steps: 10000
+  batch_size: 4
+  accumulate: 1
+  crop: 128
+  optimiser: muon
+  learning_rate: 0.003
+  backbone_rate: 0.1
+  weight_decay: 0.01
+  warmup_steps: 500
+  ema_decay: 0.9998
+  free_weight: 0.5
+  auxiliary_heads: true
+  history_from: 0.5
+  iou_from: 0.7
+  plain_from: 0.95
+  augment: true
+  calibration_noise: true
+  lidar_dropout: 0.1
+  camera_dropout: 0.1
+  turn_share: 0.0
+  paste_share: 0.25
+  devices: 1
+  machines: 1
+  workers: 1
+  gradient_checkpointing: false
+  checkpoint_steps: 250
+  seed: 0
