@@ -176,6 +176,12 @@ def test_a_looping_bag_starts_again(lap):
     assert lap < 500 or all(frame.cameras and frame.lidars for frame in run.frames)
 
 
+def test_a_scan_that_starts_a_lap_waits_for_the_cameras_to_follow():
+    once = tf(1900) + sent("/lidar", range(0, 2000, 100), 5) + sent("/front", range(0, 2000, 100), 25)
+    run = Run(INFO, [(ms + lap * 2300, topic, message) for lap in range(2) for ms, topic, message in once])
+    assert len(run.frames) == 40 and all(frame.cameras for frame in run.frames)
+
+
 def test_a_paused_or_slowed_clock_silences_nobody():
     events = tf(1000) + sent("/front", range(-20, 900, 100)) + sent("/lidar", range(0, 1000, 100))
     run = Run(INFO, [(ms * 4 + (5000 if ms > 450 else 0), topic, message) for ms, topic, message in events])

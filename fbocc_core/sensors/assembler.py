@@ -148,6 +148,7 @@ class FrameAssembler:
         self._poses.restart()
         for stream in self._streams.values():
             stream.queue = [r for r in stream.queue if not r.leads or r.stamp_ns == stamp_ns]
+            stream.lapped = stream.newest_ns is not None and stream.newest_ns > stamp_ns + JUMP_NS
 
     def _settle(self, leaders: list[Reading], now_ns: int | None) -> bool:
         """Make a frame of the oldest leader, or drop it. False if it has to wait."""

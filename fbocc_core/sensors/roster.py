@@ -44,7 +44,7 @@ class Roster:
         """Empty if the sensor only lost a message, or is slower than the leader."""
         if self.is_silent(stream):
             return stream.problem or "it is silent, so frames go on without it"
-        if stream.newest_ns is None or stream.arrival_ns is None:
+        if stream.newest_ns is None or stream.arrival_ns is None or stream.lapped:
             return ""
         apart = (stream.newest_ns - stream.arrival_ns) - (leader.stamp_ns - leader.arrival_ns)
         if abs(apart) <= self._slop_ns:

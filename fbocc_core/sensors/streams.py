@@ -48,6 +48,7 @@ class Stream:
         self.skew_ns: int | None = None
         self.received = self.used = self.missed = self.dropped = 0
         self.problem = ""
+        self.lapped = False  # the leader's clock has jumped back, and nothing has come here since
         # Silence is measured on the other sensors' own clocks. So a paused or slowed bag silences nobody,
         # and clocks need not agree.
         self.elapsed_ns = 0
@@ -80,7 +81,7 @@ class Stream:
             self.period_ns = median_low(self._steps)
             self.elapsed_ns += self.period_ns
         self.newest_ns = reading.stamp_ns if self.newest_ns is None else max(self.newest_ns, reading.stamp_ns)
-        self.arrival_ns, self._repeats = reading.arrival_ns, 0
+        self.arrival_ns, self._repeats, self.lapped = reading.arrival_ns, 0, False
         self._seen.append(reading.stamp_ns)
         insort(self.queue, reading, key=lambda item: item.stamp_ns)
         if len(self.queue) > self._capacity:
@@ -92,7 +93,7 @@ class Stream:
 
     def has_passed(self, stamp_ns: int) -> bool:
         """Whether no reading that is still to come can be nearer to this stamp."""
-        if self.newest_ns is None:
+        if self.newest_ns is None or self.lapped:
             return False
         return stamp_ns - self.newest_ns <= (0.4 * self.period_ns if self.period_ns else 0)
 
