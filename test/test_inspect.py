@@ -207,12 +207,9 @@ def test_a_small_robot_in_a_corridor_is_not_given_the_walls_or_a_cars_size():
     walls = np.mgrid[-8:8:0.05, -0.6:0.7:1.2, 0:2:0.1].reshape(3, -1).T
     leader = np.mgrid[4:4.1, -0.2:0.2:0.05, 0.2:1.7:0.05].reshape(3, -1).T
     body = find_body([np.vstack([deck, walls, leader])] * 10, np.array([[0.2, 0, 0.6]]), np.empty((0, 3)))
-    assert not body.car_sized
-    assert (
-        0.5 <= body.settings["width"] <= 1.0
-        and body.settings["front"] < 0.6
-        and 0.4 <= body.settings["rear"] < 0.7
-    )
+    size = body.settings
+    assert not body.car_sized and 0.05 <= size["max_step"] <= 0.08
+    assert 0.5 <= size["width"] <= 1.0 and size["front"] < 0.6 and 0.4 <= size["rear"] < 0.7
 
 
 def test_ghost_returns_beside_a_car_do_not_widen_it():

@@ -41,10 +41,8 @@ def estimate(views: Sequence[View]) -> Estimate:
     worth = (SCORE_UNIT / np.sqrt(np.bincount(owners))).astype(np.float32)[:, None]
 
     def score(fits: np.ndarray) -> np.ndarray:
-        totals, columns = (
-            np.zeros((len(places), len(fits)), np.float32),
-            np.array(fits.T, np.float32, order="C"),
-        )
+        totals = np.zeros((len(places), len(fits)), np.float32)
+        columns = np.array(fits.T, np.float32, order="C")
         for view, own in zip(views, owners_by_view, strict=True):
             _add_scores(view.maps, view.pixels, view.axes, view.slopes, own, columns, totals)
         return totals * worth
@@ -57,10 +55,8 @@ def estimate(views: Sequence[View]) -> Estimate:
         for batch in np.array_split(fits, len(fits) // _BATCH + 1):
             totals = weights @ score(batch)
             better = totals.max(axis=1) > best_totals
-            best[better], best_totals[better] = (
-                batch[totals[better].argmax(axis=1)],
-                totals[better].max(axis=1),
-            )
+            best[better] = batch[totals[better].argmax(axis=1)]
+            best_totals[better] = totals[better].max(axis=1)
 
     attempt(_rotations())
     attempt(np.vstack([_delays(), _delays() + best[0]]))

@@ -20,6 +20,7 @@ _SLOPE = 0.07  # by which the ground may rise around the vehicle
 _FIELD_OF_VIEW = 3.0  # steradians that a scan's returns share
 _SPECK, _FRINGE = 0.005, 0.8  # the area and the distance, less the padding, that `prepare` clears of specks
 _CAR_LIDAR = 1.4  # metres; a lower lidar is not on a car's roof
+_LEAST_STEP = 0.05  # metres; a lidar's noise would block at less
 
 
 class Body(NamedTuple):
@@ -59,8 +60,11 @@ def find_body(scans: Sequence[np.ndarray], lidars: np.ndarray, cameras: np.ndarr
     windscreen = parts[parts[:, 2] + _SPACE.voxel_size > usual.bonnet_height, 0].max(initial=0) + pad
     bonnet = min(max(size["front"] - windscreen, 0), usual.bonnet_length) * car_sized
     settings = {name: math.ceil(round(20 * value, 3)) / 20 for name, value in size.items()}
+    settings["bonnet_length"] = math.floor(20 * bonnet) / 20
+    if lidars[:, 2].max() < _CAR_LIDAR:  # a car's step would send a small robot into kerbs
+        settings["max_step"] = round(float(np.clip(size["height"] / 10, _LEAST_STEP, usual.max_step)), 2)
     share = sum(_count_inside(points, seen) for points in scans) / max(sum(map(len, scans)), 1)
-    return Body(settings | {"bonnet_length": math.floor(20 * bonnet) / 20}, share, car_sized)
+    return Body(settings, share, car_sized)
 
 
 def _walls(counts: np.ndarray, scans: int, lidars: np.ndarray) -> np.ndarray:

@@ -45,10 +45,9 @@ class Choices:
 
     def mounting(self, frame: str) -> np.ndarray | None:
         """In the base frame."""
+        rig = Rig(self.config.model_copy(update={"base_height": 0}), self.tf.transforms)
         try:
-            return Rig(self.config.model_copy(update={"base_height": 0}), self.tf.transforms).ego_from(
-                frame, 0, True
-            )
+            return rig.ego_from(frame, 0, True)
         except PoseUnavailable:
             return None
 

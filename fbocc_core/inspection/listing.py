@@ -128,10 +128,7 @@ def _describe(
     if name in used.cameras:
         return "camera", f"{_lens_of(listing, name, used.cameras[name], config)}, {where}"
     if topic.kind == kinds.ODOMETRY:
-        return (
-            "poses" if name == config.odometry else "-",
-            f"Odometry of '{topic.child}' {where}",
-        )
+        return "poses" if name == config.odometry else "-", f"Odometry of '{topic.child}' {where}"
     if topic.kind == kinds.CAMERA_INFO:
         return "lens" if name in used.cameras.values() else "-", "CameraInfo"
     if topic.kind == kinds.CLOUD:

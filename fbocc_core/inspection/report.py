@@ -34,10 +34,8 @@ class Report:
     def __str__(self) -> str:
         cells = [("Name", "Role", "Count", "Hz", "Offset ms", "")]
         for name, role, count, rate, offset, detail in self.rows:
-            hertz, apart = (
-                f"{rate:.1f}" if rate else "",
-                "" if offset is None else f"{round(offset * 1000):+d}",
-            )
+            hertz = f"{rate:.1f}" if rate else ""
+            apart = "" if offset is None else f"{round(offset * 1000):+d}"
             cells.append((name, role, str(count), hertz, apart, detail))
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         table = ["  ".join(map("{:{}{}}".format, row, "<<>>><", widths)).rstrip() for row in cells]

@@ -53,14 +53,17 @@ def report_body(
     scans = [transform(new_from_ego, _points(frame)) for frame in frames]
     body = find_body(scans, transform(new_from_ego, lidars), cameras)
     report.settings |= {f"vehicle.{name}": value for name, value in body.settings.items()}
-    size = "{front:g} m ahead, {rear:g} m behind, {width:g} m wide and {height:g} m high".format(
-        **body.settings
-    )
+    outline = "{front:g} m ahead, {rear:g} m behind, {width:g} m wide and {height:g} m high"
+    size = outline.format(**body.settings)
     basis = "at least a car's usual size" if body.car_sized else "only what the lidar sees of the body"
     report.notes.append(
         f"The self mask is {size}, and {body.share:.0%} of the returns are the vehicle's own. That is "
         f"{basis}: set `vehicle` to the true outline, as the costmap's clearance comes from it."
     )
+    if step := body.settings.get("max_step"):
+        report.notes.append(
+            f"So low a vehicle is taken to climb steps of {step:g} m. Set vehicle.max_step to what it can."
+        )
 
 
 def _points(frame: Frame) -> np.ndarray:

@@ -118,7 +118,5 @@ def _overlay(camera: Camera, result: Result) -> bytes:
     """A JPEG of the picture twice: under the lidar's points, and under the voxels."""
     picture = camera.image.rgb(*tile_size(camera))
     points = lidar_overlay([replace(camera, image=ArrayImage(picture))], result)
-    both = np.vstack([points, voxel_overlay(camera, picture, result)])
-    return cv2.imencode(".jpg", cv2.cvtColor(both, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, 88))[
-        1
-    ].tobytes()
+    both = cv2.cvtColor(np.vstack([points, voxel_overlay(camera, picture, result)]), cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", both, (cv2.IMWRITE_JPEG_QUALITY, 88))[1].tobytes()
