@@ -1,5 +1,6 @@
 """The lifecycle node `occupancy`. Configuring loads the pipeline, and activating connects it."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -65,6 +66,7 @@ class OccupancyNode(LifecycleNode):
             checker.warm_up()
         self._loaded = pipeline, Outputs(self, config.sensors.base_frame, config.sensors.odom_frame)
         self.settings.in_use = True
+        gc.freeze()  # a collection that walks all of torch's and Numba's objects would stall a frame
 
     @transition
     def on_activate(self) -> None:
@@ -88,6 +90,7 @@ class OccupancyNode(LifecycleNode):
         if self._loaded:
             self._loaded[1].close()
         self._loaded, self.settings.in_use = None, False
+        gc.unfreeze()
 
     def _disconnect(self) -> None:
         perception, self._perception = self._perception, None

@@ -149,7 +149,7 @@ class Perception:
         if self._last is not None and not self._may_clear(self._last[0].frame):
             causes.insert(0, "there are no lidar returns, and these weights may not clear space by camera")
         slow = f"no frame has got through the pipeline within mapping.timeout, {self._timeout:g} s"
-        return "; ".join(filter(None, causes)) or slow
+        return "; ".join(filter(None, causes)) or (slow if self._last else "it is on its way")
 
     def _health(self) -> Health:
         with self._publishing:
