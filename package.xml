@@ -23,6 +23,7 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>message_filters</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>python3-venv</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>

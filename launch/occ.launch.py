@@ -1,5 +1,6 @@
 """The occupancy node, and on request RViz and a player for a recording."""
 
+import os
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
@@ -70,6 +71,8 @@ def nodes(context: LaunchContext) -> list[Action]:
         )
     if given["source"] == "demo":  # its /clock and /tf must not reach a real robot
         actions.insert(0, SetEnvironmentVariable("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST"))
+        if os.environ.get("ROS_DISTRO") == "humble":  # it knows only the older name
+            actions.insert(0, SetEnvironmentVariable("ROS_LOCALHOST_ONLY", "1"))
     return actions
 
 

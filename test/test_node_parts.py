@@ -49,6 +49,11 @@ def test_nav2_and_rviz_name_topics_that_exist():
         assert topics and topics <= {*OUTPUTS, "debug/scan", "debug/overlay"}
 
 
+def test_the_rviz_view_has_the_keys_that_rviz_reads_without_a_default():
+    window = yaml.safe_load((ROOT / "config/occupancy.rviz").read_text())["Window Geometry"]
+    assert window["Hide Left Dock"] is window["Hide Right Dock"] is False
+
+
 def test_the_package_and_the_library_have_one_version():
     version = ElementTree.parse(ROOT / "package.xml").findtext("version")
     assert f'\nversion = "{version}"' in (ROOT / "pyproject.toml").read_text()
