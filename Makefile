@@ -3,6 +3,7 @@
 # make test        style, types, layers and tests
 # make parity      the slow tests: FB-OCC R50 over 20 frames, in the node, and the large ONNX exports
 # make gpu         the CUDA tests, and the benchmark on the GPU: of a simulated drive, or of SOURCE=PATH
+# make latency     the node's timing with six raw cameras
 # make soak        the node for 30 minutes with faults injected
 # make parameters  rewrites docs/parameters.md from the config
 
@@ -28,7 +29,7 @@ ifeq ($(shell command -v nvidia-smi),)
 PINS += --constraint requirements/no-gpu.txt
 endif
 
-.PHONY: setup demo test lint parity gpu soak parameters
+.PHONY: setup demo test lint parity gpu latency soak parameters
 .DELETE_ON_ERROR:
 
 setup: $(WORKSPACE)/setup.sh
@@ -56,6 +57,9 @@ gpu: $(WORKSPACE)/python.done $(SOURCE)
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch finds no GPU'"
 	$(BIN)/python -m pytest -m gpu -s
 	$(BIN)/fbocc bench $(SOURCE) --device cuda
+
+latency: setup
+	$(WITH_ROS) python test/latency.py
 
 soak: setup
 	$(WITH_ROS) python test/soak.py --minutes $(SOAK_MINUTES)

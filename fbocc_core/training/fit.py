@@ -145,6 +145,9 @@ class _WholeCheckpoints(TorchCheckpointIO):
 class _StepBar(RichProgressBar):
     """The stream of batches has no length, so Lightning cannot know the total."""
 
+    def get_metrics(self, *_: Any, **__: Any) -> dict[str, Any]:
+        return {}
+
     def _get_train_description(self, current_epoch: int) -> str:
         return "Training"
 
