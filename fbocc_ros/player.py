@@ -12,6 +12,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
+from fbocc_core import extras
 from fbocc_core.errors import InputError
 from fbocc_core.frame import Frame
 from fbocc_core.sensors.headers import SECOND
@@ -94,7 +95,7 @@ def _open(name: str, node: Node) -> Iterable[Frame]:
             raise InputError(f"{name} holds no frames.")
         return source
     if not find_spec("embreex"):
-        raise InputError("The demo needs the 'sim' extra. In the project's folder, run: pip install '.[sim]'")
+        raise InputError(extras.advice("embreex"))
     from fbocc_core.sim.drive import DemoSource
 
     return itertools.cycle(DemoSource(DEMO_FRAMES))  # the first lap is rendered, and later ones replay it
