@@ -2,6 +2,8 @@
 
 import itertools
 import logging
+import os
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +29,12 @@ _COLOURS = {"good": (90, 230, 120), "bad": (255, 80, 70), "unsure": (250, 215, 4
 log = logging.getLogger(__name__)
 
 
+def _give_way() -> None:
+    """Linux lowers this thread alone, so the check takes only the time that the pipeline leaves."""
+    if sys.platform == "linux":
+        os.nice(10)
+
+
 class CalibrationWatch:
     def __init__(self, node: Node, period: float, base_frame: str) -> None:
         self._node, self._period_ns, self._base_frame = node, round(period * SECOND), base_frame
@@ -35,6 +43,7 @@ class CalibrationWatch:
         self._findings: dict[str, Finding] = {}  # replaced whole, since the executor's thread reads it
         self._sampled_ns: int | None = None
         self._worker: Worker[tuple[Frame, Result]] = Worker(self._check)
+        self._worker.before_next(_give_way)
 
     def offer(self, frame: Frame, result: Result) -> None:
         """Returns at once."""

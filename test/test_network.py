@@ -19,6 +19,7 @@ from fbocc_core.models.architecture import PRESETS
 from fbocc_core.models.cameras import forward_projection
 from fbocc_core.models.history import warp_table
 from fbocc_core.models.inputs import encode, stack
+from fbocc_core.models.int8 import Int8ResNet, int8_runs
 from fbocc_core.models.loading import load_predictor
 from fbocc_core.models.network import Network
 from fbocc_core.models.observation import decode_photos
@@ -224,10 +225,21 @@ def test_the_gradient_of_weighted_sums_matches_torchs():
     torch.testing.assert_close(ours, theirs)
 
 
-@pytest.mark.parametrize(("precision", "share"), [("fp32", 0.9999), ("auto", 0.99)])
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 0.9999), ("auto", 0.98)])
 def test_the_fused_layers_give_the_plain_networks_grid(precision, share):
     config, frame = load_config(None, {"model.precision": precision}), frames()[0]
     plain = NetworkPredictor(load_weights("bundled")[0].eval(), "", False, torch.device("cpu"), torch.float32)
     expected, got = (each.predict(frame, measure(frame), None)[0] for each in (plain, load_predictor(config)))
     assert np.abs(got.probability - expected.probability).mean() < 1 - share
     assert (got.classes == expected.classes).mean() > share
+
+
+@pytest.mark.skipif(not int8_runs(), reason="it needs AVX2 and a recent torch")
+def test_the_backbone_in_int8_stays_near_float32():
+    encoder, images = load_weights("bundled")[0].cameras.encoder, inputs_of(frames()[0]).images
+    normalised = ((images.flatten(2) - encoder.mean) / encoder.std).view(images.shape).movedim(-1, 1)
+    with torch.no_grad():
+        for exact, coded in zip(
+            encoder.backbone(normalised), Int8ResNet(encoder.backbone, torch.float32)(normalised), strict=True
+        ):
+            assert (coded - exact).norm() < 0.2 * exact.norm()

@@ -18,19 +18,31 @@ def resample(
 ) -> np.ndarray:
     """Nearest neighbour, under any affine map."""
     matrix = index_from_metres(source) @ source_from_target @ np.linalg.inv(index_from_metres(target))
-    result = np.full(target.shape, outside, values.dtype)
-    _gather(np.ascontiguousarray(values), matrix, result)
-    return result
+    table = np.append(values, values.dtype.type(outside))
+    return _gather(table, values.shape, matrix, target.shape).reshape(target.shape)
 
 
 @kernel
-def _gather(values: np.ndarray, m: np.ndarray, result: np.ndarray) -> None:
-    for i in range(result.shape[0]):
-        for j in range(result.shape[1]):
-            x0 = m[0, 0] * (i + 0.5) + m[0, 1] * (j + 0.5) + m[0, 3]
-            y0 = m[1, 0] * (i + 0.5) + m[1, 1] * (j + 0.5) + m[1, 3]
-            z0 = m[2, 0] * (i + 0.5) + m[2, 1] * (j + 0.5) + m[2, 3]
-            for k in range(result.shape[2]):
-                x, y, z = x0 + m[0, 2] * (k + 0.5), y0 + m[1, 2] * (k + 0.5), z0 + m[2, 2] * (k + 0.5)
-                if 0 <= x < values.shape[0] and 0 <= y < values.shape[1] and 0 <= z < values.shape[2]:
-                    result[i, j, k] = values[int(x), int(y), int(z)]
+def _gather(values: np.ndarray, sizes: tuple, matrix: np.ndarray, shape: tuple) -> np.ndarray:
+    """Slice by slice, in loops that compile to vector instructions. The last value is the outside."""
+    count, (nx, ny, nz) = shape[1] * shape[2], np.array(sizes, np.float32)
+    result, places = np.empty(shape[0] * count, values.dtype), np.empty(count, np.uint32)
+    across, layers, beyond = np.int32(sizes[1]), np.int32(sizes[2]), np.uint32(len(values) - 1)
+    j, k = np.divmod(np.arange(count), shape[2])
+    offsets, zero = (
+        (matrix[:3, 1:2] * (j + 0.5) + matrix[:3, 2:3] * (k + 0.5)).astype(np.float32),
+        np.float32(0),
+    )
+    for i in range(shape[0]):
+        (x0, y0, z0), out = (
+            (matrix[:3, 0] * (i + 0.5) + matrix[:3, 3]).astype(np.float32),
+            result[i * count :],
+        )
+        for v in range(count):
+            x, y, z = x0 + offsets[0, v], y0 + offsets[1, v], z0 + offsets[2, v]
+            inside = (x >= zero) & (x < nx) & (y >= zero) & (y < ny) & (z >= zero) & (z < nz)
+            place = np.uint32((np.int32(x) * across + np.int32(y)) * layers + np.int32(z))
+            places[v] = place if inside else beyond
+        for v in range(count):
+            out[v] = values[places[v]]
+    return result

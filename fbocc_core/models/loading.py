@@ -1,6 +1,7 @@
 """From the config to a predictor that is ready to run."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -11,6 +12,7 @@ from fbocc_core.models.card import Card, R50Card
 from fbocc_core.models.cuda_graph import Replay
 from fbocc_core.models.device import choose_device, choose_dtype
 from fbocc_core.models.exported.predictor import GraphPredictor
+from fbocc_core.models.int8 import Int8ResNet, int8_runs
 from fbocc_core.models.interface import Predictor
 from fbocc_core.models.network import Network
 from fbocc_core.models.onednn import fuse, onednn_runs, pack_linears
@@ -44,6 +46,9 @@ def load_predictor(config: Config) -> Predictor | None:
 
 def _own_predictor(name: str, network: Network, card: Card | R50Card, config: Config) -> NetworkPredictor:
     identity, (device, dtype) = _identity(name, card, config), _hardware(config)
+    if config.model.precision == "auto" and device.type == "cpu" and int8_runs():
+        encoder: Any = network.cameras.encoder
+        encoder.backbone = Int8ResNet(encoder.backbone, dtype)
     frozen = network.freeze(dtype).to(device)
     if device.type == "cpu" and onednn_runs(dtype):
         pack_linears(fuse(frozen, dtype))
