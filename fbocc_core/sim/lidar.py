@@ -171,7 +171,7 @@ def _respond(
         elif finish == Finish.ASPHALT.value:
             albedo = 0.3
         elif finish == Finish.LEAF.value:
-            facing, distance = 0.7, distance + (depth - 0.5) * 0.14
+            facing, distance = 0.7, distance + (depth - 0.5) * 0.11 * math.exp(mottle(x / 9, y / 9))
         elif finish == Finish.GRASS.value:
             blades = grass_height * math.exp(1.4 * mottle(x / 3, y / 3)) * (0.45 + 0.55 * depth * depth)
             facing, distance = 0.5, distance - min(blades / max(facing, 0.12), 0.2 * distance)

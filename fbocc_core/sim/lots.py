@@ -10,7 +10,7 @@ from fbocc_core.sim.ground import Ground
 from fbocc_core.sim.mesh import Mesh, Rng, pick
 from fbocc_core.sim.site import Shape, Spot
 
-TREES = (plants.tree, plants.tree, plants.tree, plants.conifer)
+TREES = (plants.tree, plants.tree, plants.tree, plants.conifer, plants.forked_tree)
 STEM = (0.4, 0.4)  # a plant's footprint: its crown may overhang anything
 BUSHES = (plants.bush, plants.bush, plants.thicket, plants.topiary, plants.shrub, plants.undergrowth)
 OPEN_BOUNDARIES = (plants.hedge, plants.hedge, structures.fence, structures.netting)
@@ -59,7 +59,13 @@ class Lot:
             self.ground.site.put(vehicles.car, self.corner.shifted(*place))
         front = np.clip(self.length - drive - rng.uniform(1, 5), 5, 16)
         self._building((drive + self.length) / 2, setback, front, rng.uniform(8, 12), rng.uniform(3, 8.5))
-        boundaries = (*OPEN_BOUNDARIES, structures.fence, structures.wall)
+        boundaries = (
+            *OPEN_BOUNDARIES,
+            structures.fence,
+            structures.wall,
+            plants.raised_bed,
+            plants.raised_bed,
+        )
         for inset in pick(rng, ((), (0.3,), (0.3,), (0.2, 1.1))):
             kind = plants.hedge if inset > 1 else pick(rng, boundaries)
             line(self.ground, kind, self.corner.shifted(drive, inset), self.length - drive)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fbocc_core.classes import Label
-from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, blob, box, join, painted, pick, rod, tint
+from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, blob, box, join, moved, painted, pick, rod, tint
 
 GREENS = ((55, 85, 35), (40, 65, 35), (85, 110, 45), (60, 80, 50), (70, 95, 40), (105, 105, 50), (30, 45, 30))
 SHADE = (22, 32, 20)
@@ -35,6 +35,20 @@ def tree(rng: Rng) -> Mesh:
         lobes.append(_lobe(rng, centre, rng.uniform(0.4, 0.7, 3) * (radius, radius, depth), density))
     return join(
         [painted(np.concatenate(wood), Label.VEGETATION, bark), _leaves(rng, np.concatenate(lobes), 0.15)]
+    )
+
+
+def forked_tree(rng: Rng) -> Mesh:
+    """A few heavy limbs from a short trunk, with the crown high above."""
+    fork, girth = (0, 0, rng.uniform(0.2, 2.2)), rng.uniform(0.15, 0.45)
+    tips = rng.normal(0, 1.8, (rng.integers(2, 5), 3)) * (1, 1, 0.4) + (0, 0, rng.uniform(4.5, 7))
+    wood = [rod((0, 0, -0.4), fork, 1.2 * girth, girth), *(rod(fork, tip, 0.7 * girth, 0.1) for tip in tips)]
+    lobes = [_lobe(rng, tip, rng.uniform(1, 2.2, 3), rng.uniform(3, 10)) for tip in tips]
+    return join(
+        [
+            painted(np.concatenate(wood), Label.VEGETATION, (75, 62, 50)),
+            _leaves(rng, np.concatenate(lobes), 0.15),
+        ]
     )
 
 
@@ -107,6 +121,22 @@ def topiary(rng: Rng) -> Mesh:
     centres = np.einsum("nij,ni->nj", corners, rng.dirichlet((1, 1, 1), len(corners)))
     green = painted(core, Label.VEGETATION, tint(rng, *GREENS), Finish.LEAF)
     return join([_leaves(rng, centres + rng.normal(0, rng.uniform(0.02, 0.1), centres.shape), 0.06), green])
+
+
+def raised_bed(rng: Rng, length: float) -> Mesh:
+    """A smooth face of a car's height, of stone or clipped flat, with bushes close behind. It runs along x."""
+    height, depth, clipped = rng.uniform(0.5, 1.6), rng.uniform(0.2, 1.0), rng.random() < 0.6
+    face = box((0, depth / 2, -0.4), (length, depth, height + 0.4), (rng.uniform(0.7, 1), 1))
+    label, colour = (Label.VEGETATION, tint(rng, *GREENS)) if clipped else (Label.MANMADE, (150, 148, 140))
+    places = rng.uniform(
+        (-length / 2, depth + 0.5, 0), (length / 2, depth + 1.5, 0.6 * height), (rng.integers(1, 4), 3)
+    )
+    return join(
+        [
+            painted(face, label, colour, Finish.LEAF if clipped else Finish.MATTE),
+            *(moved(bush(rng), place) for place in places),
+        ]
+    )
 
 
 def hedge(rng: Rng, length: float) -> Mesh:
