@@ -124,7 +124,7 @@ def topiary(rng: Rng) -> Mesh:
 
 
 def raised_bed(rng: Rng, length: float) -> Mesh:
-    """A smooth face of a car's height, of stone or clipped flat, with bushes close behind. It runs along x."""
+    """A smooth face of a car's height along x, of stone or clipped flat, with bushes close behind."""
     height, depth, clipped = rng.uniform(0.5, 1.6), rng.uniform(0.2, 1.0), rng.random() < 0.6
     face = box((0, depth / 2, -0.4), (length, depth, height + 0.4), (rng.uniform(0.7, 1), 1))
     label, colour = (Label.VEGETATION, tint(rng, *GREENS)) if clipped else (Label.MANMADE, (150, 148, 140))
