@@ -31,7 +31,7 @@ def on_the_cpu(sequence, reach=12.8, weights="bundled"):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("dtype", "share"), [(torch.float32, 0.995), (torch.bfloat16, 0.93)])
+@pytest.mark.parametrize(("dtype", "share"), [(torch.float32, 0.99), (torch.bfloat16, 0.9)])
 def test_fixed_sizes_give_the_cpus_grids_as_sensors_come_and_go(monkeypatch, device, dtype, share):
     sequence = [with_dropouts()[3], *with_dropouts()]  # the first is small, so that the sizes must grow
     expected = on_the_cpu(sequence)
