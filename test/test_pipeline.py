@@ -269,6 +269,6 @@ def test_an_unsure_guess_stays_as_it_was_but_never_holds_back_an_obstacle_from_c
             pipeline.predictor.chance = chance
             yield pipeline.step(frame_of_number(number)).voxels.semantics[172, 67, 4] == Label.CAR
 
-    chances, hidden = (0.45, 0.55, 0.8, 0.4, 0.2), [floor(), Block((9, 10), (-9, -1), (0, 6))]
+    chances, hidden = (0.45, 0.55, 0.8, 0.4, 0.15), [floor(), Block((9, 10), (-9, -1), (0, 6))]
     assert list(car_is_there(chances, lambda n: frame_of(hidden, n))) == [False, False, True, True, False]
     assert list(car_is_there(chances, cameras_only)) == [False, True, True, False, False]
