@@ -23,7 +23,9 @@ RECIPE = {
     "steps": 1000,
     "batch_size": 2,
     "crop": 0,  # every picture is encoded in any case, so all that it shows may as well teach
-    "learning_rate": 1e-3,
+    "learning_rate": 5e-4,
+    "free_weight": 0.75,  # labels leave out much free space, and cameras would learn to fill the sky
+    "turn_share": 0.5,  # or a short recording's layout is learnt by heart
     "backbone_rate": 0.0,  # it would learn a short recording's pictures by heart
     "warmup_steps": 50,
     "lidar_dropout": 0.85,  # with a lidar at hand, a network has no need to learn from its cameras
