@@ -27,7 +27,7 @@ from fbocc_core.models.predictor import NetworkPredictor
 from fbocc_core.models.projection_tables import projection_tables
 from fbocc_core.models.sparse import Sites, SparseConv
 from fbocc_core.models.sums import weighted_sums
-from fbocc_core.models.weights import load_weights
+from fbocc_core.models.weights import Card, load_weights, serialise
 
 COMPACT, GRID = PRESETS["compact"], small_config().grid.build()
 SMALL_FULL = PRESETS["full"].model_copy(
@@ -225,10 +225,15 @@ def test_the_gradient_of_weighted_sums_matches_torchs():
     torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.parametrize("preset", ["compact", "full"])
 @pytest.mark.parametrize(("precision", "share"), [("fp32", 0.999), ("auto", 0.97)])
-def test_the_fused_layers_give_the_plain_networks_grid(precision, share):
-    config, frame = load_config(None, {"model.precision": precision}), frames()[0]
-    plain = NetworkPredictor(load_weights("bundled")[0].eval(), "", False, torch.device("cpu"), torch.float32)
+def test_the_fused_layers_give_the_plain_networks_grid(tmp_path, preset, precision, share):
+    weights, frame = "bundled", frames()[0]
+    if preset == "full":
+        card, weights = Card(architecture=SMALL_FULL, origin="random", licence="none"), str(tmp_path / "full")
+        (tmp_path / "full").write_bytes(serialise(predictor(SMALL_FULL).network, card))
+    config = load_config(None, {"model.precision": precision, "model.weights": weights})
+    plain = NetworkPredictor(load_weights(weights)[0].eval(), "", False, torch.device("cpu"), torch.float32)
     expected, got = (each.predict(frame, measure(frame), None)[0] for each in (plain, load_predictor(config)))
     assert np.abs(got.probability - expected.probability).mean() < 1 - share
     assert (got.classes == expected.classes).mean() > share

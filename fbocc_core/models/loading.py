@@ -46,7 +46,8 @@ def load_predictor(config: Config) -> Predictor | None:
 
 def _own_predictor(name: str, network: Network, card: Card | R50Card, config: Config) -> NetworkPredictor:
     identity, (device, dtype) = _identity(name, card, config), _hardware(config)
-    if config.model.precision == "auto" and device.type == "cpu" and int8_runs():
+    shallow = network.architecture.backbone_stages == 2  # rounding adds up with depth
+    if config.model.precision == "auto" and device.type == "cpu" and shallow and int8_runs():
         encoder: Any = network.cameras.encoder
         encoder.backbone = Int8ResNet(encoder.backbone, dtype)
     frozen = network.freeze(dtype).to(device)

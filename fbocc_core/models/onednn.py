@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fbocc_core.models.blocks import ConvNorm, Residual
+from fbocc_core.models.sparse import SparseConv
 
 Substitute = Callable[[str, ConvNorm, torch.dtype], nn.Module | None]
 _OPS = torch.ops.mkldnn
@@ -27,6 +28,8 @@ def fuse(
     module: nn.Module, dtype: torch.dtype, substitute: Substitute | None = None, name: str = ""
 ) -> nn.Module:
     """Replace a network's convolutions in place, once its norms are folded. `substitute` picks first."""
+    if isinstance(module, SparseConv):  # it uses only its convolution's weights
+        return module
     if isinstance(module, ConvNorm):
         return (substitute and substitute(name, module, dtype)) or PackedConv.like(
             module.conv.to(dtype), module.relu

@@ -123,7 +123,7 @@ def frame_name(index: int) -> str:
 class DemoSource(Source):
     """A sunny drive through town, with six cameras and a 64-beam lidar at 10 Hz."""
 
-    def __init__(self, frames: int, seed: int = 5) -> None:
+    def __init__(self, frames: int, seed: int = 4) -> None:
         cameras = ring_of_cameras(6, Lens(480, 270, 340, 340, 239.5, 134.5))
         light = Light(np.array([-0.45, 0.4, 0.8]), 0.7, 0.75, np.array([135.0, 180.0, 240.0]), 900)
         style = replace(STYLES["residential"], lanes=(2,), parking_share=0.8, sidewalk_share=1.0, bustle=0.9)
