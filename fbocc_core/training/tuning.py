@@ -24,7 +24,7 @@ RECIPE = {
     "batch_size": 2,
     "crop": 0,  # every picture is encoded in any case, so all that it shows may as well teach
     "learning_rate": 5e-4,
-    "free_weight": 0.75,  # labels leave out much free space, and cameras would learn to fill the sky
+    "free_weight": 1.0,  # labels leave out much free space, and cameras would learn to fill the sky
     "turn_share": 0.5,  # or a short recording's layout is learnt by heart
     "backbone_rate": 0.0,  # it would learn a short recording's pictures by heart
     "warmup_steps": 50,
