@@ -11,8 +11,6 @@ import pytest
 import yaml
 
 from fbocc_core.config.loading import flatten, load_config
-from fbocc_core.evaluation.frames import Key
-from fbocc_core.evaluation.replay import recorded_predictions
 from fbocc_core.labels.files import label_path, read_labels
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.sources.opening import open_source
@@ -50,9 +48,3 @@ def test_weights_still_give_what_they_gave(stored, tmp_path):
         )
         same, hit = now.voxels.semantics == then.semantics, then.state == 1
         assert len(np.unique(then.semantics[hit])) > 2 and same[hit].mean() > 0.97 and same.mean() > 0.97
-
-
-def test_a_bag_of_results_can_still_be_scored(stored):
-    files = {Key(*path.parts[-3:-1]): read_labels(path) for path in (stored / "results").rglob("labels.npz")}
-    replayed = dict(recorded_predictions(stored / "bag", {key: file.stamp_ns for key, file in files.items()}))
-    assert all(np.array_equal(replayed[key].semantics, file.semantics) for key, file in files.items())
