@@ -32,6 +32,7 @@ CLASS_COUNT = FREE  # free is a label, but no class
 UNLABELLED = 255  # a point or an occupied voxel whose class nobody knows
 NAMES = tuple(label.name.lower() for label in Label)
 GROUND_CLASSES = (11, 12, 13, 14)
+FIRST_GROUND, LAST_GROUND = min(GROUND_CLASSES), max(GROUND_CLASSES)  # for kernels
 MOVABLE_CLASSES = (2, 3, 4, 5, 6, 7, 9, 10)
 
 STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN = 0, 1, 2

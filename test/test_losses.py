@@ -62,7 +62,7 @@ def test_rare_classes_weigh_more():
 
 
 def test_orthogonalising_evens_out_the_singular_values():
-    values = torch.linalg.svdvals(orthogonalise(torch.randn(64, 24) * torch.logspace(-1, 0, 24)).float())
+    values = torch.linalg.svdvals(orthogonalise([torch.randn(64, 24) * torch.logspace(-1, 0, 24)])[0].float())
     assert 0.6 < values.min() <= values.max() < 1.25
 
 

@@ -22,6 +22,7 @@ class TrainingConfig(Group):
     steps: int = setting(10_000, "Optimiser steps.", ge=1)
     batch_size: int = setting(4, "Samples per device in one pass.", ge=1, le=256)
     accumulate: int = setting(1, "Passes per optimiser step.", ge=1, le=256)
+    repeats: int = setting(1, "How often each batch is shown. More keeps a fast GPU busy.", ge=1, le=64)
     crop: int = setting(
         128,
         "The side of the random window that a sample covers. 0 is the whole grid.",
@@ -49,6 +50,9 @@ class TrainingConfig(Group):
     calibration_noise: bool = setting(True, "Disturb each camera's mounting and focal length.")
     lidar_dropout: float = _share(0.1, "The share of samples without their lidar.")
     camera_dropout: float = _share(0.1, "The share of samples without their cameras.")
+    misleading_share: float = _share(
+        0.0, "The share of samples with a lidar whose images are shifted, so that it is trusted over them."
+    )
     turn_share: float = _share(0.0, "The share of clips turned by any angle, not only by 10°.")
     paste_share: float = _share(0.25, "The share of clips into which rare objects are pasted.")
 

@@ -10,7 +10,7 @@ from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.labels.files import header, label_path, lidar_position, write_arrays
 from fbocc_core.sim import source
 from fbocc_core.sim.drive import Drive, Step, random_plan
-from fbocc_core.sim.truth import mark_seen
+from fbocc_core.sim.truth import Seen
 
 IMAGE_SIZE = (384, 192)
 
@@ -25,17 +25,19 @@ def write_drives(folder: Path, grid: Grid, drives: int, frames: int, seed: int) 
             path = label_path(folder, frame.sequence, frame.name)
             arrays = header(grid, frame.stamp_ns, pose, lidar_position(frame, pose), {"labels": "simulated"})
             arrays["semantics"], arrays["mask_lidar"] = semantics, observable.view(np.uint8)
-            arrays["mask_camera"] = (observable & _camera_mask(step, grid)).view(np.uint8)
+            arrays["mask_camera"] = (observable & _camera_mask(step, grid, semantics)).view(np.uint8)
             write_arrays(path, arrays)
             write_arrays(path.with_name(source.FILE_NAME), source.frame_arrays(frame))
             yield path
 
 
-def _camera_mask(step: Step, grid: Grid) -> np.ndarray:
+def _camera_mask(step: Step, grid: Grid, semantics: np.ndarray) -> np.ndarray:
     """What the cameras see. With no cameras it hides nothing, so that such a drive can still be scored."""
-    seen = np.full(grid.shape, not step.frame.cameras, np.uint8)
+    if not step.frame.cameras:
+        return np.ones(grid.shape, bool)
+    seen = Seen(grid)
     ego_from_world = np.linalg.inv(step.frame.world_from_ego)
     for camera, ends in zip(step.frame.cameras, step.camera_ray_ends, strict=True):
         origin = relative(step.frame.world_from_ego, camera.world_from_ego @ camera.ego_from_camera)[:3, 3]
-        mark_seen(grid, origin, transform(ego_from_world, ends), seen)
-    return seen > 0
+        seen.add(origin, transform(ego_from_world, ends))
+    return seen.mask(semantics, grid, np.eye(4))

@@ -5,12 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from fbocc_core.classes import FREE, GROUND_CLASSES, STATE_FREE, STATE_OCCUPIED
+from fbocc_core.classes import FIRST_GROUND, FREE, LAST_GROUND, STATE_FREE, STATE_OCCUPIED
 from fbocc_core.kernel import kernel
 from fbocc_core.mapping.window import Window
 from fbocc_core.result import Voxels
-
-_FIRST_GROUND, _LAST_GROUND = min(GROUND_CLASSES), max(GROUND_CLASSES)
 
 
 class Guesses(NamedTuple):
@@ -51,7 +49,7 @@ def _columns(
         for j in range(ny):
             floor = level  # where no ground is in sight, it is taken to be level with the vehicle's
             for k in range(nz):
-                if _FIRST_GROUND <= semantics[i, j, k] <= _LAST_GROUND:
+                if FIRST_GROUND <= semantics[i, j, k] <= LAST_GROUND:
                     floor, columns[i, j, 0] = k, semantics[i, j, k]
                 elif columns[i, j, 0]:
                     columns[i, j, 2] = state[i, j, k] == STATE_FREE

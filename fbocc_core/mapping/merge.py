@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fbocc_core.classes import FREE, GROUND_CLASSES, STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
+from fbocc_core.classes import FIRST_GROUND, FREE, LAST_GROUND, STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.frame import Camera, Frame
 from fbocc_core.geometry.poses import relative
 from fbocc_core.kernel import kernel
@@ -10,7 +10,6 @@ from fbocc_core.mapping.rays import cast_rays
 from fbocc_core.mapping.watch import Status
 from fbocc_core.result import Measurement, Prediction, Voxels
 
-_FIRST_GROUND, _LAST_GROUND = min(GROUND_CLASSES), max(GROUND_CLASSES)
 _SIGHT_LINES = (128, 64)  # across and down each image
 
 
@@ -93,7 +92,7 @@ def _merge(measured: np.ndarray, chance: np.ndarray, classes: np.ndarray) -> tup
             # Rays may only have grazed a voxel that none passed beneath. Ground also rests on ground.
             below = own[i - 1] if i % layers else STATE_UNKNOWN
             if below == STATE_UNKNOWN or (
-                below == STATE_OCCUPIED and _FIRST_GROUND <= labels[i] <= _LAST_GROUND
+                below == STATE_OCCUPIED and FIRST_GROUND <= labels[i] <= LAST_GROUND
             ):
                 semantics[i], state[i], probability[i] = labels[i], STATE_UNKNOWN, guess[i]
     return semantics.reshape(shape), state.reshape(shape), probability.reshape(shape)

@@ -1,10 +1,11 @@
 """A frame's sensor data in the ego frame at its stamp, as a network wants it."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fbocc_core.frame import Frame
+from fbocc_core.frame import Camera, Frame
 from fbocc_core.geometry.lens import Lens
 from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.result import Scan
@@ -22,16 +23,12 @@ class Photo:
         return self.lens.sight(points, np.linalg.inv(self.ego_from_camera))
 
 
-def decode_photos(frame: Frame, size: tuple[int, int]) -> tuple[Photo, ...]:
-    return tuple(
-        Photo(
-            camera.name,
-            relative(frame.world_from_ego, camera.world_from_ego) @ camera.ego_from_camera,
-            camera.lens.resized(*size),
-            camera.image.rgb(*size),
-        )
-        for camera in frame.cameras
-    )
+def decode_photos(frame: Frame, size: tuple[int, int], threads: Executor | None = None) -> tuple[Photo, ...]:
+    def decode(camera: Camera) -> Photo:
+        mount = relative(frame.world_from_ego, camera.world_from_ego) @ camera.ego_from_camera
+        return Photo(camera.name, mount, camera.lens.resized(*size), camera.image.rgb(*size))
+
+    return tuple(threads.map(decode, frame.cameras) if threads else map(decode, frame.cameras))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,9 @@
 """Running one network on frames."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from fbocc_core.models.inputs import describe_hits, gather, pictures
 from fbocc_core.models.network import Decoded, Network
 from fbocc_core.models.observation import Photo, decode_photos
 from fbocc_core.models.projection_tables import Tables, projection_tables
-from fbocc_core.models.threads import side_thread
+from fbocc_core.models.threads import Ahead, side_thread
 from fbocc_core.result import Measurement, Prediction
 
 
@@ -70,19 +69,18 @@ class NetworkPredictor:
     backward_cameras: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        self._images = self.thread()
-        self._glances: WeakKeyDictionary[Frame, Future[Glance]] = WeakKeyDictionary()
+        size = self.network.architecture.image_size
+        self._glances = Ahead(
+            self.thread(), lambda frame, grid: self.glance(decode_photos(frame, size), grid)
+        )
 
     def anticipate(self, frame: Frame, grid: Grid) -> None:
-        if frame not in self._glances:
-            size = self.network.architecture.image_size
-            self._glances[frame] = self._images.submit(lambda: self.glance(decode_photos(frame, size), grid))
+        self._glances.begin(frame, grid)
 
     def predict(
         self, frame: Frame, measurement: Measurement, history: History | None
     ) -> tuple[Prediction, History]:
-        self.anticipate(frame, measurement.grid)
-        glance = self._glances.pop(frame).result
+        glance = self._glances.take(frame, measurement.grid).result
         state, decoded, history = self.run(frame, frame.world_from_ego, measurement, glance, history or ())
         with torch.inference_mode():
             return Prediction(*(grid[0].cpu().numpy() for grid in decoded.verdict(state))), history

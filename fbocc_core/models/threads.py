@@ -1,8 +1,32 @@
 """Threads for a small network, which gains more from doing two things at once than from splitting a layer."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
+
+from fbocc_core.frame import Frame
+from fbocc_core.geometry.grid import Grid
+
+T = TypeVar("T")
+
+
+class Ahead(Generic[T]):
+    """Work on a frame that is begun on another thread before it is needed."""
+
+    def __init__(self, thread: ThreadPoolExecutor, work: Callable[[Frame, Grid], T]) -> None:
+        self._thread, self._work = thread, work
+        self._begun: WeakKeyDictionary[Frame, Future[T]] = WeakKeyDictionary()
+
+    def begin(self, frame: Frame, grid: Grid) -> None:
+        if frame not in self._begun:
+            self._begun[frame] = self._thread.submit(self._work, frame, grid)
+
+    def take(self, frame: Frame, grid: Grid) -> Future[T]:
+        self.begin(frame, grid)
+        return self._begun.pop(frame)
 
 
 def side_thread(name: str) -> ThreadPoolExecutor:

@@ -8,9 +8,8 @@ import numpy as np
 from fbocc_core.classes import UNLABELLED
 from fbocc_core.frame import Lidar
 from fbocc_core.geometry.poses import from_euler
-from fbocc_core.kernel import kernel
-from fbocc_core.sim.mesh import Finish, Rng, pick
-from fbocc_core.sim.textures import is_window, mottle, speckle
+from fbocc_core.sim.mesh import Rng, pick
+from fbocc_core.sim.returns import cast_through_glass, respond
 from fbocc_core.sim.world import Moment
 
 SWEEP_SECONDS = 0.05
@@ -39,9 +38,9 @@ class LidarModel:
         progress = self.times[:, None] / np.float32(SWEEP_SECONDS)
         origins = start[:3, 3] + progress * change[:3, 3]
         rays = self.true_directions @ start[:3, :3].T + progress * (self.true_directions @ change[:3, :3].T)
-        hits = moment.cast(origins, rays)
+        hits = cast_through_glass(rng, moment, origins, rays)
         chance = rng.random((len(rays), 2), np.float32)
-        ranges = _respond(origins, rays, *hits, chance, self.reach, self.dropout, self.grass_height)
+        ranges = respond(origins, rays, *hits, chance, self.reach, self.dropout, self.grass_height)
         labels = hits.paint[:, 0].copy()
         drops = rng.integers(len(rays), size=int(self.rain * len(rays)))
         ranges[drops], labels[drops] = (
@@ -87,11 +86,11 @@ def random_lidar(rng: Rng, beams: int | None = None) -> LidarModel:
         ego_from_lidar=mount,
         directions=directions[clear],
         true_directions=_unit(elevation + up_error, azimuth + wear * 0.002 * per_beam[2])[clear],
-        range_bias=(per_beam[1].ravel() * wear * 0.04).astype(np.float32)[clear],
+        range_bias=(per_beam[1].ravel() * wear * 0.055).astype(np.float32)[clear],
         times=(azimuth.ravel() / (2 * np.pi) * SWEEP_SECONDS).astype(np.float32)[clear],
         noise=0.004 + wear * rng.uniform(0.008, 0.025),
         reach=rng.uniform(70, 220),
-        dropout=rng.uniform(0, 0.08),
+        dropout=max(rng.uniform(-0.08, 0.08), 0),
         grass_height=math.exp(rng.uniform(math.log(0.015), math.log(0.13))),
         rain=rng.uniform(0, 0.001) * (rng.random() < 0.08),
     )
@@ -107,7 +106,7 @@ def _spinning(rng: Rng, beams: int) -> tuple[np.ndarray, np.ndarray]:
     # Many lidars put their beams closer together near the horizon.
     even, crowding = np.linspace(low, high, beams), pick(rng, (0, rng.uniform(0, 0.5)))
     elevation = even * (1 - crowding + crowding * np.abs(even / np.where(even < 0, low, high)))
-    columns = int(rng.uniform(900, 2100) if beams == 64 else rng.uniform(850, 1300))
+    columns = int(rng.uniform(1000, 2300) if beams == 64 else rng.uniform(850, 1300))
     azimuth = np.linspace(-np.pi, np.pi, columns, endpoint=False) + rng.uniform(0, 0.005, (beams, 1))
     return np.broadcast_to(elevation[:, None], azimuth.shape), azimuth
 
@@ -125,60 +124,3 @@ def _solid_state(rng: Rng) -> tuple[np.ndarray, np.ndarray]:
 def _unit(elevation: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
     up, around = elevation.ravel().astype(np.float32), azimuth.ravel().astype(np.float32)
     return np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
-
-
-@kernel
-def _respond(
-    origins: np.ndarray,
-    rays: np.ndarray,
-    distances: np.ndarray,
-    normals: np.ndarray,
-    paint: np.ndarray,
-    chance: np.ndarray,
-    reach: float,
-    dropout: float,
-    grass_height: float,
-) -> np.ndarray:
-    """The range that each beam reports, or 0 for none."""
-    ranges = np.zeros(len(rays), np.float32)
-    for i, distance in enumerate(distances):
-        if distance > reach:
-            continue
-        dx, dy, dz, finish = rays[i, 0], rays[i, 1], rays[i, 2], paint[i, 1]
-        x, y, z = origins[i, 0] + distance * dx, origins[i, 1] + distance * dy, origins[i, 2] + distance * dz
-        nx, ny, nz = normals[i, 0], normals[i, 1], normals[i, 2]
-        facing = abs(nx * dx + ny * dy + nz * dz) / math.sqrt(nx * nx + ny * ny + nz * nz)
-        albedo, lost, depth = 0.5, dropout, chance[i, 1]
-        if finish == Finish.GLASS.value:
-            lost, distance = (
-                0.6 + 0.3 * mottle(x / 5, y / 5),
-                distance + (depth > 0.5) * (depth - 0.5) * 2,
-            )  # some return from the inside
-        elif finish == Finish.FACADE.value and is_window(x, y, z):
-            lost, distance = 0.5 + 0.5 * speckle(x / 3, y / 3, z / 3), distance + 0.15
-        elif finish == Finish.GLOSS.value:
-            albedo = (paint[i, 3] / 255) ** 1.5 * facing + 0.01
-            lost += 0.35 * (paint[i, 3] < 45) + 0.3 * max(mottle(x * 1.5 + z, y * 1.5 + 3 * z), 0.0)
-            # Trim, lamps, wheel arches and reflections make some bodies as rough as a clipped hedge.
-            rough = 0.06 * math.exp(0.9 * mottle(x / 7, y / 7))
-            distance += rough * (mottle(4 * x + 5 * z, 4 * y - 7 * z) + chance[i, 0] - 0.5)
-            distance += (depth > 0.95) * (depth - 0.95) * 12
-        elif finish in (Finish.FACADE.value, Finish.MATTE.value):  # ledges, pipes, lettering
-            relief = speckle(x * 2.3, y * 2.3, z * 2.9)
-            distance += (
-                0.4 * (abs(relief) > 0.8) * (relief - math.copysign(0.7, relief)) * min(distance / 15, 1)
-            )
-        elif finish == Finish.ASPHALT.value:
-            albedo = 0.3
-        elif finish == Finish.LEAF.value:
-            facing, distance = 0.7, distance + (depth - 0.5) * 0.11 * math.exp(mottle(x / 9, y / 9))
-        elif finish == Finish.GRASS.value:
-            blades = grass_height * math.exp(1.4 * mottle(x / 3, y / 3)) * (0.45 + 0.55 * depth * depth)
-            facing, distance = 0.5, distance - min(blades / max(facing, 0.12), 0.2 * distance)
-        # A beam that clips an edge reports a range between the two surfaces.
-        if i and depth < 0.3 and 0.25 < distances[i - 1] - distances[i] < 1.5:
-            distance += depth * 2 * (distances[i - 1] - distances[i])
-        signal = albedo * facing * (reach / distance) ** 2
-        if chance[i, 0] > lost and signal > 0.1 + 0.3 * chance[i, 0]:
-            ranges[i] = distance
-    return ranges

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fbocc_core.sim import people, plants, structures, vehicles
+from fbocc_core.sim.cars import car
 from fbocc_core.sim.ground import Ground
-from fbocc_core.sim.mesh import Mesh, Rng, pick
+from fbocc_core.sim.mesh import Mesh, Rng, join, moved, pick
 from fbocc_core.sim.site import Shape, Spot
 
 TREES = (plants.tree, plants.tree, plants.tree, plants.conifer, plants.forked_tree)
@@ -19,7 +20,14 @@ Boundary = Callable[[Rng, float], Mesh]
 
 
 def any_vehicle(rng: Rng) -> Shape:
-    return pick(rng, (vehicles.car, vehicles.truck, vehicles.bus, vehicles.trailer), (16, 1.6, 0.6, 0.2))
+    return pick(rng, (car, vehicles.truck, vehicles.bus, vehicles.trailer), (16, 1.6, 0.6, 0.2))
+
+
+def corner_piece(rng: Rng) -> Mesh:
+    """Two short runs of boundary at a right angle, which from afar is how a car looks."""
+    kind = pick(rng, (plants.hedge, plants.hedge, structures.wall, structures.fence))
+    long, short = rng.uniform((2.5, 1.2), (6, 3))
+    return join([kind(rng, long), moved(kind(rng, short), (long / 2, short / 2, 0), np.pi / 2)])
 
 
 def line(ground: Ground, boundary: Boundary, start: Spot, length: float) -> None:
@@ -48,15 +56,13 @@ class Lot:
                 pick(rng, (self.ground.paving, self.ground.parking), (3, 1)),
             )
             if rng.random() < 0.5:
-                self.ground.site.put(
-                    vehicles.car, self.corner.shifted(drive / 2, rng.uniform(2.6, 6), np.pi / 2)
-                )
+                self.ground.site.put(car, self.corner.shifted(drive / 2, rng.uniform(2.6, 6), np.pi / 2))
             if rng.random() < 0.5:
                 garage = structures.building(rng, drive, 6, 2.5)
                 self.ground.site.put(garage, self.corner.shifted(drive / 2, setback + 8))
         if rng.random() < 0.3:  # parked in the garden, among the bushes
             place = rng.uniform((drive, 1.5, 0), (self.length, 3 + setback, 2 * np.pi))
-            self.ground.site.put(vehicles.car, self.corner.shifted(*place))
+            self.ground.site.put(car, self.corner.shifted(*place))
         front = np.clip(self.length - drive - rng.uniform(1, 5), 5, 16)
         self._building((drive + self.length) / 2, setback, front, rng.uniform(8, 12), rng.uniform(3, 8.5))
         boundaries = (
@@ -79,7 +85,9 @@ class Lot:
         self._scatter(BUSHES, rng.uniform(0, 11), setback + 1)
         self._scatter((*TREES, plants.bush, plants.thicket), rng.uniform(0, 9))
         self._scatter((structures.debris, people.pedestrian), 0.7, 4)
-        self._scatter((structures.outbuilding, structures.fixture, structures.clutter), 3.5, setback + 6)
+        self._scatter(
+            (structures.outbuilding, structures.fixture, structures.clutter, corner_piece), 4, setback + 6
+        )
 
     def block(self) -> None:
         rng = self.ground.site.rng
@@ -172,7 +180,7 @@ class Lot:
             for x in np.arange(1.5, self.length - 1, rng.uniform(2.5, 3.0) + slant):
                 if rng.random() < fullness:
                     turn = pick(rng, (-1, 1)) * np.pi / 2 + slant + rng.normal(0, 0.03)
-                    kind = pick(rng, (vehicles.car, vehicles.truck, vehicles.motorcycle), (16, 1, 1))
+                    kind = pick(rng, (car, vehicles.truck, vehicles.motorcycle), (16, 1, 1))
                     site.put(kind, self.corner.shifted(x, y + rng.normal(0, 0.2), turn))
         if inset:
             self._scatter((*BUSHES, *TREES), self.length / 6, inset)
@@ -184,6 +192,39 @@ class Lot:
                     self.length - 5,
                 )
         self._scatter((people.pedestrian, structures.lamp, structures.cone), 2.5)
+
+    def bays(self) -> None:
+        """Cars between trees and bushes, in front of a building."""
+        site, rng = self.ground.site, self.ground.site.rng
+        turn, cover = (
+            pick(rng, (0, 0.9, np.pi / 2, np.pi / 2)),
+            pick(rng, (self.ground.parking, self.ground.paving)),
+        )
+        depth, pitch = 2.4 + 2.8 * np.sin(turn), 5.8 - 3.1 * np.sin(turn)
+        for x in np.arange(pitch / 2, self.length, pitch):
+            bay = self.corner.shifted(x, depth / 2)
+            if rng.random() < 0.3:
+                site.put(pick(rng, (*TREES, *BUSHES)), bay.shifted(0, rng.normal(0, 0.6)), STEM)
+                continue
+            site.fill(site.cover, bay, pitch, depth, cover)
+            if rng.random() < 0.75:
+                site.put(car, bay.shifted(0, 0, turn + np.pi * rng.integers(2) + rng.normal(0, 0.04)))
+        if rng.random() < 0.6:
+            behind = self.corner.shifted(0, depth + rng.uniform(0.3, 1.2))
+            line(self.ground, pick(rng, (*OPEN_BOUNDARIES, structures.wall)), behind, self.length)
+        self._building(self.length / 2, depth + rng.uniform(1.5, 8), self.length - 3, 10, rng.uniform(4, 15))
+        self._scatter((*TREES, *BUSHES, people.pedestrian), self.length / 4)
+
+    def yard(self) -> None:
+        """Anything anywhere, so that a thing's class cannot be told from its place alone."""
+        self._forecourt(0.7)
+        things = (
+            car, car, any_vehicle(self.ground.site.rng), people.pedestrian, people.pedestrian, corner_piece,
+            vehicles.bicycle, vehicles.motorcycle, structures.outbuilding, structures.clutter,
+            structures.fixture, structures.sign,
+        )  # fmt: skip
+        self._scatter(things, self.length / 2.5, own_footprint=True)
+        self._scatter((*TREES, *BUSHES, *BUSHES), self.length / 2.5)
 
     def depot(self) -> None:
         site, rng = self.ground.site, self.ground.site.rng
@@ -224,9 +265,7 @@ class Lot:
                 pick(rng, (self.ground.paving, self.ground.parking), (3, 1)),
             )
             if rng.random() < 0.5:
-                site.put(
-                    vehicles.car, centre.shifted(rng.normal(0, 2), rng.normal(0, 2), rng.uniform(0, 6.3))
-                )
+                site.put(car, centre.shifted(rng.normal(0, 2), rng.normal(0, 2), rng.uniform(0, 6.3)))
 
     def _driveway(self, width: float, length: float, surface: int) -> None:
         site, centre = self.ground.site, self.corner.shifted(width / 2, length / 2 - 3)
@@ -238,11 +277,19 @@ class Lot:
         if site.is_clear(spot, length, depth):
             site.put(structures.building(site.rng, length, depth, height), spot, (length, depth))
 
-    def _scatter(self, shapes: tuple[Shape, ...], mean_count: float, depth: float | None = None) -> None:
+    def _scatter(
+        self,
+        shapes: tuple[Shape, ...],
+        mean_count: float,
+        depth: float | None = None,
+        own_footprint: bool = False,
+    ) -> None:
         site, rng = self.ground.site, self.ground.site.rng
         for _ in range(rng.poisson(mean_count)):
             x, y, turn = rng.uniform(0, (self.length, depth or self.depth, 2 * np.pi))
-            site.put(pick(rng, shapes), self.corner.shifted(x, y + 0.3, turn), STEM)
+            site.put(
+                pick(rng, shapes), self.corner.shifted(x, y + 0.3, turn), None if own_footprint else STEM
+            )
 
 
 def build_lots(ground: Ground) -> None:

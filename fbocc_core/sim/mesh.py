@@ -99,13 +99,27 @@ def rod(
     return loft(circle * radii[:, None, None] + np.array([start, start, end, end])[:, None])
 
 
-_LATITUDE, _LONGITUDE = np.meshgrid(
-    np.linspace(-1, 1, 6) * np.pi / 2, np.arange(8) * np.pi / 4, indexing="ij"
-)
-_SPHERE = np.stack(
-    [np.cos(_LATITUDE) * np.cos(_LONGITUDE), np.cos(_LATITUDE) * np.sin(_LONGITUDE), np.sin(_LATITUDE)], -1
-)
+def _sphere(rings: int, sides: int) -> np.ndarray:
+    up, around = np.meshgrid(
+        np.linspace(-1, 1, rings) * np.pi / 2, np.arange(sides) * 2 * np.pi / sides, indexing="ij"
+    )
+    return loft(np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], -1))
+
+
+_SPHERE, _FINE_SPHERE = _sphere(6, 8), _sphere(8, 12)
 
 
 def blob(centre: Point, radii: Point) -> np.ndarray:
-    return loft(_SPHERE * radii + centre)
+    return _SPHERE * radii + centre
+
+
+def lump(rng: Rng, centre: Point, radii: Point, roundness: float = 1.0) -> np.ndarray:
+    """An uneven blob. With a roundness near 0 it is a block."""
+    unit = np.sign(_FINE_SPHERE) * np.abs(_FINE_SPHERE.round(6)) ** roundness
+    return rumpled(rng, unit, rng.uniform(0.03, 0.2) * roundness, 0.5) * radii + centre
+
+
+def rumpled(rng: Rng, triangles: np.ndarray, height: float, size: float) -> np.ndarray:
+    """With bumps of about that height and size. Corners that met still do."""
+    waves = np.sin(triangles @ rng.normal(0, 1.5 / size, (3, 8)) + rng.uniform(0, 6.3, 8))
+    return triangles + waves @ rng.normal(0, height / 2, (8, 3))

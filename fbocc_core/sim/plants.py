@@ -1,17 +1,36 @@
-"""Vegetation. Foliage is loose leaves, so that rays enter it as they do in life."""
+"""Vegetation. Foliage is loose leaves around dense masses, so that rays enter it as they do in life."""
 
 import numpy as np
 
 from fbocc_core.classes import Label
-from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, blob, box, join, moved, painted, pick, rod, tint
+from fbocc_core.sim.mesh import (
+    Finish,
+    Mesh,
+    Point,
+    Rng,
+    box,
+    join,
+    loft,
+    lump,
+    moved,
+    painted,
+    pick,
+    rod,
+    rumpled,
+    tint,
+)
 
 GREENS = ((55, 85, 35), (40, 65, 35), (85, 110, 45), (60, 80, 50), (70, 95, 40), (105, 105, 50), (30, 45, 30))
-SHADE = (22, 32, 20)
 
 
 def _leaves(rng: Rng, centres: np.ndarray, size: float) -> Mesh:
     shades = tint(rng, *GREENS) * rng.uniform(0.55, 1.4, (len(centres), 1))
     triangles = centres[:, None] + rng.normal(0, size, (len(centres), 3, 3))
+    return painted(triangles, Label.VEGETATION, shades, Finish.LEAF)
+
+
+def _mass(rng: Rng, triangles: np.ndarray) -> Mesh:
+    shades = tint(rng, *GREENS) * rng.uniform(0.5, 1.2, (len(triangles), 1))
     return painted(triangles, Label.VEGETATION, shades, Finish.LEAF)
 
 
@@ -24,18 +43,25 @@ def _lobe(rng: Rng, centre: Point, radii: Point, density: float) -> np.ndarray:
 
 
 def tree(rng: Rng) -> Mesh:
-    radius, clearance = rng.uniform(0.9, 4.6), rng.uniform(1.0, 4.0)
-    depth, density = min(radius * rng.uniform(0.5, 1.3), 3.5), rng.uniform(3, 14)
-    fork = (*rng.normal(0, 0.15, 2), clearance)
-    bark, girth = tint(rng, (75, 62, 50), (110, 105, 95)), 0.04 + radius * rng.uniform(0.03, 0.08)
-    wood, lobes = [rod((0, 0, -0.4), fork, girth, 0.8 * girth)], []
-    for _ in range(rng.integers(3, 7)):
-        centre = rng.uniform(-0.6, 0.6, 3) * (radius, radius, depth) + (0, 0, clearance + depth)
-        wood.append(rod(fork, centre, 0.55 * girth, 0.03, sides=4))
-        lobes.append(_lobe(rng, centre, rng.uniform(0.4, 0.7, 3) * (radius, radius, depth), density))
-    return join(
-        [painted(np.concatenate(wood), Label.VEGETATION, bark), _leaves(rng, np.concatenate(lobes), 0.15)]
+    radius = rng.uniform(0.9, 4.6) if rng.random() < 0.85 else rng.uniform(4.5, 7)
+    clearance, density, fullness = (
+        rng.uniform(1.0, 4.0),
+        rng.uniform(3, 14) * min(3.5 / radius, 1),
+        rng.uniform(-0.6, 0.95),
     )
+    spread = np.array([radius, radius, min(radius * rng.uniform(0.5, 1.3), 3.5)])
+    fork = (*rng.normal(0, 0.2, 2), clearance)
+    bark, girth = tint(rng, (75, 62, 50), (110, 105, 95)), 0.03 + radius * rng.uniform(0.02, 0.08)
+    wood, crown, masses = [rod((0, 0, -0.4), fork, girth, 0.8 * girth)], [], []
+    for _ in range(rng.integers(3, 7)):
+        centre = rng.uniform(-0.6, 0.6, 3) * spread + (0, 0, clearance + spread[2])
+        radii = rng.uniform(0.4, 0.7, 3) * spread
+        wood.append(rod(fork, centre, 0.55 * girth, 0.03, sides=4))
+        crown.append(_lobe(rng, centre, radii, density * min(1.3 - fullness, 1)))
+        if fullness > 0.4:
+            masses.append(_mass(rng, lump(rng, centre, fullness * radii)))
+    trunk = painted(np.concatenate(wood), Label.VEGETATION, bark)
+    return join([trunk, _leaves(rng, np.concatenate(crown), 0.15), *masses])
 
 
 def forked_tree(rng: Rng) -> Mesh:
@@ -63,28 +89,32 @@ def conifer(rng: Rng) -> Mesh:
 
 
 def bush(rng: Rng) -> Mesh:
-    radii = np.exp(rng.uniform(-0.9, 0.6)) * rng.uniform(0.75, 1.25, 3)
+    radii, fullness = np.exp(rng.uniform(-0.9, 0.8)) * rng.uniform(0.7, 1.3, 3), min(rng.uniform(0.4, 1.3), 1)
     centres = [
-        np.array([*rng.normal(0, 0.4, 2), rng.uniform(0.4, 0.9)]) * radii for _ in range(rng.integers(1, 4))
+        np.array([*rng.normal(0, 0.5, 2), rng.uniform(0.3, 0.9)]) * radii for _ in range(rng.integers(1, 4))
     ]
-    leaves = np.concatenate([_lobe(rng, centre, radii, rng.uniform(12, 30)) for centre in centres])
-    core = painted(blob(centres[0], radii * rng.uniform(0.3, 0.75)), Label.VEGETATION, SHADE, Finish.LEAF)
-    return join([_leaves(rng, leaves[leaves[:, 2] > -0.1], 0.085), core])
+    density = rng.uniform(12, 30) * (1.3 - fullness)
+    leaves = np.concatenate([_lobe(rng, centre, radii, density) for centre in centres])
+    mass = np.concatenate([lump(rng, centre, radii * fullness) for centre in centres])
+    return join([_leaves(rng, leaves[leaves[:, 2] > -0.1], 0.085), _mass(rng, mass)])
 
 
 def shrub(rng: Rng) -> Mesh:
-    """A clipped column or ball, or a sapling: plants of a person's size."""
+    """A clipped column or ball, or a sapling with its stakes: plants of a person's size."""
     radius, height, stem = (
-        rng.uniform(0.2, 0.55),
-        rng.uniform(0.4, 1.2),
-        pick(rng, (0, rng.uniform(0.3, 1.7))),
+        rng.uniform(0.15, 0.55),
+        rng.uniform(0.3, 1.2),
+        pick(rng, (0, rng.uniform(0.3, 2.2))),
     )
-    centre, radii = (0, 0, stem + height * 0.9), (radius, radius, height)
-    core = np.concatenate([blob(centre, np.multiply(radii, 0.75)), rod((0, 0, -0.2), centre, 0.05)])
+    centre, radii = (*rng.normal(0, 0.1 * stem, 2), stem + height * 0.9), np.array([radius, radius, height])
+    wood = [rod((0, 0, -0.2), centre, rng.uniform(0.025, 0.09))]
+    if stem > 1 and rng.random() < 0.4:
+        wood += [rod((x, y, -0.2), (x, y, stem), 0.035, sides=4) for x, y in rng.normal(0, 0.25, (3, 2))]
     return join(
         [
-            _leaves(rng, _lobe(rng, centre, radii, 40), 0.06),
-            painted(core, Label.VEGETATION, SHADE, Finish.LEAF),
+            _leaves(rng, _lobe(rng, centre, radii, rng.uniform(10, 40)), 0.06),
+            _mass(rng, lump(rng, centre, radii * rng.uniform(0.3, 1))),
+            painted(np.concatenate(wood), Label.VEGETATION, tint(rng, (75, 62, 50))),
         ]
     )
 
@@ -114,13 +144,13 @@ def thicket(rng: Rng) -> Mesh:
 
 
 def topiary(rng: Rng) -> Mesh:
-    """A clipped block, up to a van's size, so dense that rays hardly enter it."""
-    size = rng.uniform((0.8, 0.8, 0.7), (5.5, 2.4, 2.8))
-    core = box((0, 0, -0.2), size + np.array([0, 0, 0.2]), rng.uniform(0.55, 1, 2))
-    corners = core[rng.integers(len(core), size=int(45 * size.sum() ** 1.3))]
+    """A clipped block or dome, up to a van's size, so dense that rays hardly enter it."""
+    radii = rng.uniform((0.4, 0.4, 0.5), (2.8, 1.3, 1.7))
+    mass = lump(rng, (0, 0, radii[2] * rng.uniform(0.3, 0.8)), radii, rng.uniform(0.2, 0.9))
+    corners = mass[rng.integers(len(mass), size=int(40 * radii.sum() ** 1.3))]
     centres = np.einsum("nij,ni->nj", corners, rng.dirichlet((1, 1, 1), len(corners)))
-    green = painted(core, Label.VEGETATION, tint(rng, *GREENS), Finish.LEAF)
-    return join([_leaves(rng, centres + rng.normal(0, rng.uniform(0.02, 0.1), centres.shape), 0.06), green])
+    shoots = centres + rng.normal(0, rng.uniform(0.02, 0.15), centres.shape)
+    return join([_leaves(rng, shoots, 0.06), _mass(rng, mass)])
 
 
 def raised_bed(rng: Rng, length: float) -> Mesh:
@@ -140,15 +170,19 @@ def raised_bed(rng: Rng, length: float) -> Mesh:
 
 
 def hedge(rng: Rng, length: float) -> Mesh:
-    """Runs along x. It may be clipped or wild."""
-    width, height, wildness = rng.uniform(0.5, 2.0), rng.uniform(0.6, 3.4), rng.uniform(0.015, 0.2)
-    count = int(length * (2 * height + width) * rng.uniform(18, 32))
-    along, around = rng.uniform(-0.5, 0.5, count) * length, rng.uniform(0, np.pi, count)
-    squareness = rng.uniform(1.1, 1.8)
-    swell = 1 + wildness * np.sin(along * rng.uniform(0.8, 3) + rng.uniform(0, 6))
-    y = np.clip(squareness * 1.5 * np.cos(around), -1, 1) * width / 2 * swell
-    z = np.minimum(squareness * np.minimum(around, np.pi - around) * 0.62, 1) * height * swell
-    centres = np.column_stack([along, y, z]) + rng.normal(0, wildness, (count, 3))
-    inset = rng.uniform(0.1, 0.8) ** 2  # a dense hedge is nearly a wall
-    core = box((0, 0, -0.3), (length - inset, max(width - inset, 0.05), height * (1 - inset / 3) + 0.25))
-    return join([_leaves(rng, centres, 0.075), painted(core, Label.VEGETATION, SHADE, Finish.LEAF)])
+    """Runs along x. It may be clipped or wild, and a wall of leaves or so thin that beams pass."""
+    width, height = rng.uniform(0.5, 2.0), pick(rng, (rng.uniform(0.5, 1.6), rng.uniform(1.2, 3.6)))
+    wildness, fullness = rng.uniform(0.12, 0.5) ** 2, min(rng.uniform(0.3, 2), 1)
+    around, roundness = np.linspace(0, np.pi, 9), rng.uniform(0.15, 0.8)
+    y, z = (np.sign(wave) * np.abs(wave.round(6)) ** roundness for wave in (np.cos(around), np.sin(around)))
+    x = np.linspace(-0.5, 0.5, 2 + int(length / 0.6))[[0, *range(2 + int(length / 0.6)), -1], None] * (
+        length + 0.2
+    )
+    closed = np.pad(np.ones(len(x) - 2), 1)[:, None]
+    rings = np.stack(np.broadcast_arrays(x, closed * y * width / 2, z * (height + 0.3) - 0.3), -1)
+    surface = rumpled(rng, loft(rings), wildness, rng.uniform(0.5, 1.5))
+    count = int(length * (2 * height + width) * rng.uniform(18, 32) * (1.25 - fullness))
+    corners = surface[rng.integers(len(surface), size=count)]
+    centres = np.einsum("nij,ni->nj", corners, rng.dirichlet((1, 1, 1), count))
+    leaves = _leaves(rng, centres + rng.normal(0, wildness, centres.shape), 0.075)
+    return join([leaves, _mass(rng, surface * (1, fullness, fullness))])

@@ -11,11 +11,12 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from fbocc_core.classes import Label
+from fbocc_core.classes import MOVABLE_CLASSES, Label
 from fbocc_core.sim.mesh import Finish, Mesh, Point, Rng, pick, stretched
 
 CELL = 0.28  # metres; at any heading, every 0.4 m column holds a corner of the raster
 MARGIN = 54.0  # metres of world on every side of the route
+VARIANTS = 500  # of each shape, which are built once and then stretched
 Shape = Callable[[Rng], Mesh]
 
 
@@ -46,7 +47,7 @@ class Thing:
     speed: float = 0.0  # m/s along s
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=16384)
 def prefab(shape: Shape, variant: int) -> Mesh:
     return shape(np.random.default_rng(variant))
 
@@ -118,7 +119,8 @@ class Site:
         )
 
     def variant(self, shape: Shape) -> Mesh:
-        mesh, factors = prefab(shape, int(self.rng.integers(300))), self.rng.normal(1, 0.04, 3)
+        mesh = prefab(shape, int(self.rng.integers(VARIANTS)))
+        factors = np.exp(self.rng.normal(0, 0.03 if mesh.paint[0, 0] in MOVABLE_CLASSES else 0.1, 3))
         return stretched(mesh, factors * (1, pick(self.rng, (-1, 1)), 1))
 
     def put(self, thing: Mesh | Shape, spot: Spot, footprint: tuple[float, float] | None = None) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fbocc_core.classes import Label
 from fbocc_core.sim import people, plants, structures, vehicles
+from fbocc_core.sim.cars import car
 from fbocc_core.sim.ground import Ground, Road
 from fbocc_core.sim.lots import STEM, any_vehicle, line
 from fbocc_core.sim.mesh import pick
@@ -78,13 +79,13 @@ def _park(ground: Ground, road: Road, side: int) -> None:
     site, rng = ground.site, ground.site.rng
     if road.shoulders[side > 0] >= 2:
         inset = 1.0
-    elif rng.random() < 0.4 * ground.style.parking_share:
-        inset = -0.3  # half on the sidewalk
+    elif rng.random() < 0.5 * ground.style.parking_share:
+        inset = pick(rng, (-0.3, -1.2))  # half or wholly on the sidewalk
     else:
         return
     fullness, along = rng.uniform(0.25, 0.95), 0.0
     while along < road.length:
-        mesh = site.variant(pick(rng, (vehicles.car, any_vehicle(rng))))
+        mesh = site.variant(pick(rng, (car, any_vehicle(rng))))
         length = float(np.ptp(mesh.triangles[..., 0]))
         across = side * (road.edge(side) - inset) + rng.normal(0, 0.1)
         spot = road.start.shifted(along + length / 2, across, np.pi * (side > 0) + rng.normal(0, 0.025))

@@ -112,7 +112,9 @@ def clutter(rng: Rng) -> Mesh:
         beam = rod(
             (*place[:2], -0.2), place + size * (0, 0, 0.3) + rng.normal(0, 0.1, 3), rng.uniform(0.03, 0.15)
         )
-        parts.append(pick(rng, (box(place - (0, 0, 0.1), sides), beam), (2, 1)))
+        parts.append(
+            pick(rng, (box(place - (0, 0, 0.1), sides, np.minimum(rng.uniform(0, 3, 2), 1)), beam), (2, 1))
+        )
     return _manmade(rng, parts, WALLS + METALS + SIGNAL)
 
 

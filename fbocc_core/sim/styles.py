@@ -22,7 +22,16 @@ class Style:
 STYLES = {
     "residential": Style(
         3.0,
-        {"house": 8, "block": 1.5, "park": 1, "car_park": 0.6, "wood": 0.4, "works": 0.15},
+        {
+            "house": 8,
+            "block": 1.5,
+            "park": 1,
+            "car_park": 0.6,
+            "wood": 0.4,
+            "works": 0.15,
+            "bays": 1.5,
+            "yard": 1,
+        },
         lanes=(1, 1, 2, 2, 2),
         sidewalk_width=(1.2, 3.8),
         parking_share=0.55,
@@ -30,7 +39,7 @@ STYLES = {
     ),
     "city": Style(
         2.0,
-        {"block": 7, "park": 1, "car_park": 1, "works": 0.8, "depot": 0.3},
+        {"block": 7, "park": 1, "car_park": 1, "works": 0.8, "depot": 0.3, "bays": 1.2, "yard": 0.8},
         lanes=(1, 2, 2, 3, 4, 4),
         block_length=70,
         sidewalk_share=1.0,
@@ -42,7 +51,7 @@ STYLES = {
     ),
     "avenue": Style(
         1.8,
-        {"park": 4, "block": 2, "house": 1, "car_park": 1, "wood": 1, "works": 0.5},
+        {"park": 4, "block": 2, "house": 1, "car_park": 1, "wood": 1, "works": 0.5, "bays": 0.6, "yard": 1},
         lanes=(2, 2, 3, 4, 4, 6),
         verge_share=0.7,
         parking_share=0.1,
@@ -52,7 +61,7 @@ STYLES = {
     ),
     "estate": Style(
         1.5,
-        {"car_park": 5, "depot": 2, "block": 2, "works": 1, "park": 1},
+        {"car_park": 5, "depot": 2, "block": 2, "works": 1, "park": 1, "bays": 1.5, "yard": 1},
         block_length=60,
         sidewalk_share=0.5,
         verge_share=0.4,
@@ -62,7 +71,7 @@ STYLES = {
     ),
     "country": Style(
         1.4,
-        {"meadow": 4, "wood": 4, "park": 1.5, "house": 2},
+        {"meadow": 4, "wood": 4, "park": 1.5, "house": 2, "yard": 0.6},
         lanes=(1, 2, 2, 2),
         block_length=200,
         sidewalk_share=0.3,

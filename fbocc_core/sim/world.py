@@ -7,7 +7,7 @@ import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 
-from fbocc_core.classes import MOVABLE_CLASSES
+from fbocc_core.classes import MOVABLE_CLASSES, Label
 from fbocc_core.frame import Box
 from fbocc_core.geometry.poses import from_euler
 from fbocc_core.kernel import kernel
@@ -132,7 +132,16 @@ class World:
         return replace(thing.spot, s=thing.spot.s + thing.speed * time) if thing.speed else thing.spot
 
     def _placed(self, thing: Thing, time: float) -> Mesh:
-        return moved(thing.mesh, *self._site.in_world(self._spot(thing, time)))
+        spot, mesh = self._spot(thing, time), thing.mesh
+        if mesh.paint[0, 0] == Label.CAR:  # it leans with the ground
+            ahead, left, behind, right = (
+                self._site.height_at(spot.shifted(*step))
+                for step in ((1.3, 0), (0, 0.7), (-1.3, 0), (0, -0.7))
+            )
+            shear = np.eye(3, dtype=np.float32)
+            shear[:2, 2] = np.clip(((ahead - behind) / 2.6, (left - right) / 1.4), -0.2, 0.2)
+            mesh = Mesh(mesh.triangles @ shear, mesh.paint)
+        return moved(mesh, *self._site.in_world(spot))
 
 
 def sample_surfaces(mesh: Mesh) -> Surfaces:

@@ -53,7 +53,9 @@ def drop_frames(rng: Rng, clip: Clip) -> Clip:
 
 def thin_points(rng: Rng, clip: Clip) -> Clip:
     """Keep 80 to 100% of the points, and fewer far away."""
-    loss = rng.uniform(0, 0.2)
+    loss = rng.uniform(-0.15, 0.2)
+    if loss <= 0:
+        return clip
 
     def thinned(scan: Scan) -> Scan:
         reach = np.minimum(np.abs(scan.points[:, 0]) + np.abs(scan.points[:, 1]), 60) / 60
@@ -99,7 +101,7 @@ def disturb_pose(rng: Rng, past_from_present: np.ndarray) -> tuple[np.ndarray, f
 
 
 def restyle_photos(rng: Rng, clip: Clip) -> Clip:
-    """Brightness, contrast, saturation, colour cast, sharpness, noise and zoom."""
+    """Brightness, contrast, saturation, colour cast, sharpness, stains, noise and zoom."""
     saturation, contrast, gain = (
         np.exp(rng.uniform(-0.55, 0.35)),
         rng.uniform(0.7, 1.35),
@@ -115,14 +117,37 @@ def restyle_photos(rng: Rng, clip: Clip) -> Clip:
         rng.uniform(0, 10),
     )
 
+    stains = _stains(rng)
+
     def restyled(photo: Photo) -> Photo:
         photo = zoomed(photo, zoom)
-        pixels = cv2.transform(photo.pixels, colour)
+        gains = cv2.resize(stains, photo.pixels.shape[1::-1])
+        pixels = cv2.multiply(cv2.transform(photo.pixels, colour), gains, scale=1 / 128)
         pixels = cv2.addWeighted(pixels, 1 + sharpen, cv2.blur(pixels, (3, 3)), -sharpen, 0)
         noise = np.frombuffer(rng.bytes(pixels.size), np.uint8).reshape(pixels.shape)
         return replace(photo, pixels=cv2.addWeighted(pixels, 1, noise, grain / 128, -grain))
 
     return [replace(each, photos=tuple(map(restyled, each.photos))) for each in clip]
+
+
+def _stains(rng: Rng) -> np.ndarray:
+    """Gains about 128, blotchy at every scale: the detail and shade that real pictures have."""
+    field, strength = np.zeros((3, 6, 3), np.float32), max(rng.uniform(-4, 16), 0)
+    for _ in range(5):
+        field = cv2.pyrUp(field)
+        field += rng.standard_normal((*field.shape[:2], 1), np.float32) * np.float32(strength * rng.random())
+    return (128 + field).clip(0, 255).astype(np.uint8)
+
+
+def shifted_photos(rng: Rng, frames: list[tuple[Photo, ...]]) -> list[tuple[Photo, ...]]:
+    """Pictures that do not show what the lidar sees."""
+    share = rng.uniform(0.05, 0.95)
+    return [
+        tuple(
+            replace(photo, pixels=np.roll(photo.pixels, int(share * photo.lens.width), 1)) for photo in photos
+        )
+        for photos in frames
+    ]
 
 
 def zoomed(photo: Photo, zoom: float) -> Photo:

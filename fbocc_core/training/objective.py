@@ -16,7 +16,7 @@ from fbocc_core.training.targets import Targets
 
 DEPTH_RAMP_STEPS = 2000
 COMMON_VOXELS = 3500  # per sample: about so many guessed voxels of the common classes get classified
-LOVASZ_VOXELS = 6000
+LOVASZ_VOXELS = 1500  # per sample
 
 
 class Objective(nn.Module):
@@ -73,7 +73,7 @@ class Objective(nn.Module):
             geometric = losses.soft_iou(*(each.reshape(-1, 1) for each in (chances, truth, weights)))
             terms["iou"] = semantic + geometric
             trusted = (importance > 0.4).nonzero()[:, 0]
-            trusted = trusted[:: 1 + len(trusted) // LOVASZ_VOXELS]
+            trusted = trusted[:: 1 + len(trusted) // (LOVASZ_VOXELS * len(solid))]
             terms["lovasz"] = 0.5 * losses.lovasz(joint[trusted], one_hot[trusted])
         if encoded.cameras:
             seen = class_importance[: len(hits)] * encoded.inputs.hit_looks[:, 2]

@@ -1,5 +1,6 @@
 """From clips to batches, through the same measuring and encoding as at run time."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -46,11 +47,12 @@ class Batches(IterableDataset[Batch]):
         number, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         if worker:
             cv2.setNumThreads(0)
+            os.nice(5)  # the trainer must never wait for a core
         rng = np.random.default_rng((recipe.seed, self.first_step, self.rank, number))
         bank, drawn = ObjectBank(self.config.grid.build()), 0
         waiting: list[Batch] = []
         for clip in self.clips.draw(rng):
-            progress = (self.first_step + drawn * workers / recipe.accumulate) / recipe.steps
+            progress = (self.first_step + drawn * workers * recipe.repeats / recipe.accumulate) / recipe.steps
             waiting += self.samples(rng, self.augmented(rng, clip, bank, progress), progress)
             waiting = [each for each in waiting if each.inputs.state.shape == waiting[-1].inputs.state.shape]
             # The queue starts short and grows, so that the first step comes soon.
@@ -93,10 +95,11 @@ class Batches(IterableDataset[Batch]):
                 lidar and self.architecture.lidar and example.scans and chance > 1 - recipe.camera_dropout
             )
             count = min(now, self.architecture.past_frames * (progress >= recipe.history_from))
+            shown = [each.photos if cameras else () for each in clip[now - count : now + 1]]
+            if lidar and example.scans and rng.random() < recipe.misleading_share:
+                shown = augment.shifted_photos(rng, shown)
             inputs = [
-                encode(
-                    _cropped(measured[i], window, lidar), clip[i].photos if cameras else (), self.architecture
-                )
+                encode(_cropped(measured[i], window, lidar), shown[i - now - 1], self.architecture)
                 for i in range(now, now - count - 1, -1)
             ]
             warps = [self._warp(rng, window, clip[now - age - 1], example) for age in range(count)]

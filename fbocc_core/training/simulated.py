@@ -14,7 +14,7 @@ REUSE = 20  # clips drawn for each new drive: each is augmented and cropped in i
 
 class SimulatedClips:
     origin, licence = "trained on simulated drives", "Apache-2.0"
-    unobserved_weight = 0.1
+    unobserved_weight = 0.03
 
     def __init__(self, image_size: tuple[int, int]) -> None:
         self._image_size = image_size

@@ -1,18 +1,21 @@
 """One of our networks as a single graph, whether ONNX Runtime or CUDA runs it."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import numpy as np
+import torch
 from torch import Tensor
 
 from fbocc_core.frame import Frame
+from fbocc_core.geometry.grid import Grid
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.exported.feeds import Feed, own_feed
-from fbocc_core.models.inputs import encode
-from fbocc_core.models.observation import decode_photos
+from fbocc_core.models.inputs import describe_hits, gather
+from fbocc_core.models.observation import Photo, decode_photos
 from fbocc_core.models.predictor import History, Memory, recall, remember
-from fbocc_core.models.projection_tables import projection_tables
+from fbocc_core.models.projection_tables import Tables, projection_tables
+from fbocc_core.models.threads import Ahead
 from fbocc_core.result import Measurement, Prediction
 
 
@@ -24,14 +27,27 @@ class GraphPredictor:
     cameras_may_clear: bool
     backward_cameras: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        self._decoders = ThreadPoolExecutor(torch.get_num_threads(), "decode")
+        self._views = Ahead(ThreadPoolExecutor(1, "tables"), self._view)
+
+    def anticipate(self, frame: Frame, grid: Grid) -> None:
+        self._views.begin(frame, grid)
+
+    def thread(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "network")
+
+    def _view(self, frame: Frame, grid: Grid) -> tuple[tuple[Photo, ...], Tables]:
+        photos = decode_photos(frame, self.architecture.image_size, self._decoders)
+        return photos, projection_tables(photos, grid, self.architecture, self.backward_cameras)
+
     def predict(
         self, frame: Frame, measurement: Measurement, history: History | None
     ) -> tuple[Prediction, History]:
         architecture, pose = self.architecture, frame.world_from_ego
+        view = self._views.take(frame, measurement.grid)
         history, pasts = recall(history or (), frame, pose, measurement.grid, architecture)
-        photos = decode_photos(frame, architecture.image_size)
-        tables = projection_tables(photos, measurement.grid, architecture, self.backward_cameras)
-        inputs = encode(measurement, photos, architecture, tables)
+        inputs = gather(measurement, describe_hits(measurement, architecture), *view.result(), architecture)
         probability, classes, memory = self.engine(own_feed(inputs, pasts, architecture))
-        prediction = Prediction(probability.cpu().numpy(), classes.cpu().numpy().astype(np.uint8))
+        prediction = Prediction(probability.cpu().numpy(), classes.byte().cpu().numpy())
         return prediction, remember(history, Memory(memory, frame.stamp_ns, pose), architecture)
