@@ -123,13 +123,13 @@ def _shade(
     colours = np.empty((len(rays), 3), np.uint8)
     for i, distance in enumerate(distances):
         dx, dy, dz = rays[i, 0], rays[i, 1], rays[i, 2]
+        if distance >= NO_HIT and _backdrop(dx, dy, dz, sun[0] * 1000, ambient, sky, colours[i]):
+            continue
         if distance >= NO_HIT:
             overhead = max(dz, 0.0) + 0.15
             cloud = max(mottle(dx / overhead, dy / overhead), 0.0) * 0.6 + 0.06 / overhead
             for channel in range(3):
-                colours[i, channel] = min(sky[channel] + cloud * (sky[2] - sky[channel]), 255) * (
-                    1 if dz > 0 else 0.6
-                )
+                colours[i, channel] = min(sky[channel] + cloud * (sky[2] - sky[channel]), 255)
             continue
         x, y, z, finish = ends[i, 0], ends[i, 1], ends[i, 2], paint[i, 1]
         nx, ny, nz = normals[i, 0], normals[i, 1], normals[i, 2]
@@ -157,3 +157,31 @@ def _shade(
                 paint[i, 2 + channel] * light * (1 - mirror) + sky[channel] * mirror, 255
             )
     return colours
+
+
+@kernel
+def _backdrop(
+    dx: float, dy: float, dz: float, seed: float, light: float, sky: np.ndarray, colour: np.ndarray
+) -> bool:
+    """Paint the woods and buildings beyond the world's edge, if a ray meets them."""
+    around, tall = math.atan2(dy, dx), 0.16 + 0.14 * speckle(seed, 0, 0)
+    block = speckle(around * 4, seed, 1)
+    built = block > 0.1 + 0.9 * speckle(seed, 1, 0)
+    skyline = (
+        0.6 + 0.6 * mottle(around * 2, seed) + (0.4 * block if built else 0.25 * mottle(around * 17, seed))
+    )
+    if dz > tall * skyline:
+        return False
+    if built and dz > 0:
+        shade = (
+            light
+            * (150 + 70 * speckle(around * 4, seed, 2))
+            * (1 - 0.5 * (mottle(around * 70, dz * 60) > 0.2))
+        )
+        own = (shade, shade, shade)
+    else:
+        shade = light * (55 + 25 * mottle(around * 40, dz * 50) + 20 * mottle(around * 9, dz * 14))
+        own = (0.85 * shade, 1.05 * shade, 0.65 * shade)
+    for channel in range(3):
+        colour[channel] = min(0.88 * own[channel] + 0.12 * sky[channel], 255)
+    return True

@@ -86,7 +86,7 @@ class Lot:
         self._scatter((*TREES, plants.bush, plants.thicket), rng.uniform(0, 9))
         self._scatter((structures.debris, people.pedestrian), 0.7, 4)
         self._scatter(
-            (structures.outbuilding, structures.fixture, structures.clutter, corner_piece), 4, setback + 6
+            (structures.outbuilding, structures.fixture, structures.clutter, corner_piece), 5, setback + 6
         )
 
     def block(self) -> None:
@@ -141,8 +141,9 @@ class Lot:
                 structures.fixture,
                 structures.outbuilding,
                 structures.clutter,
+                corner_piece,
             ),
-            3.5,
+            5,
         )
 
     def meadow(self) -> None:
@@ -155,6 +156,7 @@ class Lot:
                 self.length,
             )
         self._scatter((plants.tree, plants.bush, plants.undergrowth), rng.uniform(0, 6))
+        self._scatter((structures.post, structures.outbuilding, structures.clutter), 1)
 
     def wood(self) -> None:
         rng = self.ground.site.rng

@@ -173,7 +173,7 @@ def hedge(rng: Rng, length: float) -> Mesh:
     """Runs along x. It may be clipped or wild, and a wall of leaves or so thin that beams pass."""
     width, height = rng.uniform(0.5, 2.0), pick(rng, (rng.uniform(0.5, 1.6), rng.uniform(1.2, 3.6)))
     wildness, fullness = rng.uniform(0.12, 0.5) ** 2, min(rng.uniform(0.3, 2), 1)
-    around, roundness = np.linspace(0, np.pi, 9), rng.uniform(0.15, 0.8)
+    around, roundness = np.linspace(0, np.pi, 9), rng.uniform(0.25, 0.95) ** 2
     y, z = (np.sign(wave) * np.abs(wave.round(6)) ** roundness for wave in (np.cos(around), np.sin(around)))
     x = np.linspace(-0.5, 0.5, 2 + int(length / 0.6))[[0, *range(2 + int(length / 0.6)), -1], None] * (
         length + 0.2

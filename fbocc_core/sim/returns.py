@@ -13,7 +13,7 @@ from fbocc_core.sim.mesh import Finish, Rng
 from fbocc_core.sim.textures import is_window, mottle, speckle
 from fbocc_core.sim.world import Hits, Moment
 
-LEAF_DEPTH = 0.1  # metres by which a beam enters foliage, on average
+LEAF_DEPTH = 0.075  # metres by which a beam enters foliage, on average
 
 
 def cast_through_glass(rng: Rng, moment: Moment, origins: np.ndarray, rays: np.ndarray) -> Hits:
@@ -67,7 +67,8 @@ def respond(
             distance += 0.002 * math.exp(1.6 * coarse) * speckle(x * 6, y * 6, 0) / max(facing, 0.12)
         elif finish == Finish.LEAF.value:
             entered = min(-math.log(1 - depth), 4.0) - 0.5
-            facing, distance = 0.7, distance + entered * LEAF_DEPTH * math.exp(1.6 * mottle(x / 6, y / 6))
+            looseness = math.exp(1.2 * mottle(x / 5, y / 5) + 1.2 * mottle(y / 17, x / 17))
+            facing, distance = 0.7, distance + entered * LEAF_DEPTH * min(looseness, 4.0)
         elif finish == Finish.GRASS.value:
             tufts, share = 0.5 + 0.5 * mottle(x * 4, y * 4), 0.5 + 0.45 * patchy
             blades = (

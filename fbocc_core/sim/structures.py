@@ -1,5 +1,7 @@
 """Buildings, fences and street furniture. Long things run along x, and all reach below z = 0 for slopes."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fbocc_core.classes import Label
@@ -70,6 +72,8 @@ def outbuilding(rng: Rng) -> Mesh:
 def wall(rng: Rng, length: float) -> Mesh:
     height = pick(rng, (rng.uniform(0.35, 1.0), rng.uniform(1.0, 2.4)))
     parts = [box((0, 0, -0.6), (length, rng.uniform(0.08, 0.4), height + 0.6))]
+    if rng.random() < 0.2:  # beside steps or a ramp
+        parts[0][..., 2] *= 1 - rng.uniform(0.3, 0.9) * (parts[0][..., 0] > 0)
     if rng.random() < 0.4:
         pillar = (0.4, 0.45, height + rng.uniform(0.7, 1.4))
         parts += [box((x, 0, -0.6), pillar) for x in (-length / 2, 0)]
@@ -103,19 +107,36 @@ def netting(rng: Rng, length: float) -> Mesh:
 
 
 def clutter(rng: Rng) -> Mesh:
-    """A heap of panels, beams and boxes, so that a built thing of an unheard-of shape is still man-made."""
-    size, parts = np.exp(rng.uniform((-1.0, -1.2, -0.3), (1.5, 0.9, 1.4))), []
-    for number in range(rng.integers(2, 9)):
-        place = size * (*rng.uniform(-0.5, 0.5, 2), rng.uniform(0, 0.8) * (number > 0))
-        sides = size * rng.uniform(0.15, 0.9, 3)
+    """A heap of panels, beams, tanks and boxes, so that a built thing of an unheard-of shape is man-made."""
+    size, parts, askew = np.exp(rng.uniform((-0.8, -1.0, -0.2), (1.8, 1.1, 1.3))), [], rng.random() < 0.4
+    for number in range(rng.integers(2, 10)):
+        place = size * (*rng.uniform(-0.5, 0.5, 2), rng.uniform(0, 0.7) * (number > 1)) - (0, 0, 0.1)
+        sides, top = size * rng.uniform(0.15, 0.9, 3), size * (0, 0, 0.3) + rng.normal(0, 0.1, 3)
         sides[rng.integers(3)] *= pick(rng, (1, 0.08))
-        beam = rod(
-            (*place[:2], -0.2), place + size * (0, 0, 0.3) + rng.normal(0, 0.1, 3), rng.uniform(0.03, 0.15)
+        kinds = (
+            box((0, 0, 0), sides, np.minimum(rng.uniform(0, 3, 2), 1)),
+            rod((0, 0, -0.2 - place[2]), top, rng.uniform(0.03, 0.15)),
+            rod((0, 0, 0), np.diag(sides)[rng.integers(3)], min(sides) / 2 + 0.05, sides=10),
         )
-        parts.append(
-            pick(rng, (box(place - (0, 0, 0.1), sides, np.minimum(rng.uniform(0, 3, 2), 1)), beam), (2, 1))
+        part = _manmade(rng, [pick(rng, kinds, (5, 2, 1))], WALLS + METALS + SIGNAL)
+        parts.append(moved(part, place, askew * rng.uniform(0, 3)))
+    return join(parts)
+
+
+def post(rng: Rng) -> Mesh:
+    """Built things of a person's size: meters, hydrants, boards, bins and lamps."""
+    levels = np.sort([-0.2, *rng.uniform(0.2, 2.4, rng.integers(1, 4))])
+    parts = []
+    for low, high in pairwise(levels):
+        depth, width = np.exp(rng.uniform((-3, -2.5), (-0.4, 0)))
+        legs = [box((0, side * width / 2, low), (0.05, 0.05, high - low)) for side in (-1, 1)]
+        kinds = (
+            box((0, 0, low), (depth, width, high - low), np.minimum(rng.uniform(0.2, 2.5, 2), 1)),
+            rod((0, 0, low), (0, 0, high + 0.01), depth / 2 + 0.02, sides=8),
+            np.concatenate(legs),
         )
-    return _manmade(rng, parts, WALLS + METALS + SIGNAL)
+        parts.append(pick(rng, kinds, (3, 3, 1)))
+    return _manmade(rng, parts, METALS + SIGNAL)
 
 
 def guard_rail(rng: Rng, length: float) -> Mesh:
@@ -139,7 +160,9 @@ def sign(rng: Rng) -> Mesh:
 
 
 def fixture(rng: Rng) -> Mesh:
-    """A bollard, cabinet, pillar, bench or shelter."""
+    """A post, bollard, cabinet, pillar, bench or shelter."""
+    if rng.random() < 0.5:
+        return post(rng)
     shelter = [box((0, 0, 2.3), (4, 1.6, 0.12)), box((0, 0.7, 0.2), (3.8, 0.05, rng.uniform(0.6, 2)))]
     kinds = (
         [rod((0, 0, -0.2), (0, 0, rng.uniform(0.6, 1.2)), rng.uniform(0.05, 0.16))],

@@ -103,7 +103,7 @@ def disturb_pose(rng: Rng, past_from_present: np.ndarray) -> tuple[np.ndarray, f
 def restyle_photos(rng: Rng, clip: Clip) -> Clip:
     """Brightness, contrast, saturation, colour cast, sharpness, stains, noise and zoom."""
     saturation, contrast, gain = (
-        np.exp(rng.uniform(-0.55, 0.35)),
+        np.exp(rng.uniform(-0.9, 0.3)),
         rng.uniform(0.7, 1.35),
         np.exp(rng.normal(0, 0.22)),
     )
