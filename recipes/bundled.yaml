@@ -14,7 +14,7 @@ training:
   plain_from: 0.96
   lidar_dropout: 0.1
   camera_dropout: 0.4
-  misleading_share: 0.12
+  misleading_share: 0.25
   turn_share: 0.35
   paste_share: 0.0        # the simulator places rare objects itself
   checkpoint_steps: 1000

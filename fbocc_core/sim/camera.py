@@ -148,7 +148,10 @@ def _shade(
         elif finish == Finish.FACADE.value and is_window(x, y, z):
             light, mirror = light * 0.2, 0.15 + 0.12 * speckle(x / 2, y / 2, z / 3)
         elif finish in (Finish.GLOSS.value, Finish.GLASS.value):
-            mirror = 0.05 + 0.3 * max(nz * outward, 0.0) + 0.05 * mottle(x + y, z * 4)
+            # What it mirrors, and its lamps, plates and trim.
+            glint = mottle(1.5 * (x + y), z * 5) * (1 + speckle(x / 6, y / 6, 0))
+            mirror = max(0.05 + 0.3 * max(nz * outward, 0.0) + 0.15 * glint, 0.0)
+            light *= 1 + 0.35 * mottle(2.5 * (x - y), z * 6)
         else:
             light *= 1 + 0.06 * grain + 0.1 * mottle((x + y) / 2, z)
         mirror += (1 - mirror) * (1 - math.exp(-distance / visibility))

@@ -79,7 +79,10 @@ class Ground:
         raised, soft = labels != Label.DRIVEABLE_SURFACE, labels == Label.TERRAIN
         kerb = rng.uniform(0.03, 0.17) if rng.random() < self.style.kerb_share else rng.uniform(-0.04, 0.04)
         lowered = cv2.blur(self.dropped_kerbs.astype(np.float32), (5, 5))
-        lumps = rng.uniform(0.01, 0.06) * site.noise(2.2) + rng.uniform(0.003, 0.02) * site.noise(0.6)
+        wildness = rng.uniform(0.15, 1) ** 1.5  # from a mown lawn to rough ground
+        lumps = wildness * (
+            rng.uniform(0.03, 0.07) * site.noise(2.2) + rng.uniform(0.01, 0.025) * site.noise(0.6)
+        )
         site.height = (
             self._relief(soft)
             + raised * kerb * np.clip(1 + 0.25 * site.noise(18.0), 0.4, 1.5) * (1 - 0.75 * lowered)

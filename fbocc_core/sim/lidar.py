@@ -91,7 +91,7 @@ def random_lidar(rng: Rng, beams: int | None = None) -> LidarModel:
         noise=0.004 + wear * rng.uniform(0.008, 0.025),
         reach=rng.uniform(70, 220),
         dropout=max(rng.uniform(-0.08, 0.08), 0),
-        grass_height=math.exp(rng.uniform(math.log(0.015), math.log(0.13))),
+        grass_height=math.exp(rng.uniform(math.log(0.014), math.log(0.11))),
         rain=rng.uniform(0, 0.001) * (rng.random() < 0.08),
     )
 
