@@ -78,6 +78,7 @@ class OccupancyNode(LifecycleNode):
     @transition
     def on_deactivate(self) -> None:
         self._disconnect()
+        gc.collect()  # its callbacks form cycles that hold megabytes, and Python would seldom look for them
 
     @transition
     def on_cleanup(self) -> None:

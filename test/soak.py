@@ -26,8 +26,9 @@ MAX_LATENCY = 0.25  # seconds, at the 99th percentile in calm spells
 
 
 def resident_megabytes(pid: int) -> float:
+    """Without the libraries' pages: the kernel drops those when it likes, which would hide a leak."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) / 1024
+    return sum(int(line.split()[1]) for line in lines if line.startswith(("RssAnon", "RssShmem"))) / 1024
 
 
 class Soak:
