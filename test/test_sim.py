@@ -5,16 +5,19 @@ import pytest
 from scipy.spatial import KDTree
 from simulated import frames, steps
 
-from fbocc_core.classes import CLASS_COUNT, FREE, UNLABELLED
+from fbocc_core.classes import CLASS_COUNT, FREE, UNLABELLED, Label
 from fbocc_core.config import Config
 from fbocc_core.errors import InputError
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import transform
 from fbocc_core.labels.files import read_labels
 from fbocc_core.labels.simulated import IMAGE_SIZE, write_drives
+from fbocc_core.sim.cars import car
 from fbocc_core.sim.drive import Drive, random_plan
+from fbocc_core.sim.returns import cast_through_glass
 from fbocc_core.sim.styles import STYLES
-from fbocc_core.sim.world import World
+from fbocc_core.sim.truth import Seen
+from fbocc_core.sim.world import Caster, Moment, World
 from fbocc_core.sources.opening import open_source
 
 
@@ -77,3 +80,38 @@ def test_written_drives_read_back_as_the_same_seed_makes_them(tmp_path):
     sensors.write_bytes(sensors.read_bytes()[:999])
     with pytest.raises(InputError, match=r"sensors\.npz"):
         list(open_source(tmp_path, Config()))
+
+
+def beams_at(mesh, heights, along):
+    """Level beams along y, at a thing that stands at the origin."""
+    x, z = np.meshgrid(along, heights)
+    origins = np.column_stack([x.ravel(), np.full(x.size, -10), z.ravel()]).astype(np.float32)
+    return Moment(Caster(mesh), None), origins, np.tile(np.float32([0, 1, 0]), (x.size, 1))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_beams_pass_a_cars_windows_and_never_its_doors(seed):
+    rng = np.random.default_rng(seed)
+    mesh = car(rng)
+    top = mesh.triangles[..., 2].max()
+    doors, windows = (
+        cast_through_glass(rng, *beams_at(mesh, top * np.linspace(*span, 12), np.linspace(-0.6, 0.6, 40)))
+        for span in ((0.45, 0.52), (0.75, 0.88))
+    )
+    assert doors.distance.max() < 9.5
+    assert 0.02 < (windows.distance > 9.6).mean() < 1
+
+
+def test_a_wall_is_seen_and_the_free_voxel_behind_it_is_not():
+    grid = Grid((0, 0, 0), 1.0, (8, 1, 1))
+    semantics, seen = np.full(grid.shape, FREE, np.uint8), Seen(grid)
+    semantics[4] = Label.MANMADE
+    seen.add(np.array([0.5, 0.5, 0.5]), np.array([[4.9, 0.5, 0.5]]))
+    assert seen.mask(semantics, grid, np.eye(4)).ravel().tolist() == [True] * 5 + [False] * 3
+
+
+def test_there_is_earth_under_the_ground_and_nothing_sees_it():
+    semantics, observable = steps()[1][1].voxelise(Grid(), np.eye(4))
+    road = (semantics[..., 1:] == Label.DRIVEABLE_SURFACE) & observable[..., 1:]
+    assert road.sum() > 1000 and (semantics[..., :-1][road] != FREE).mean() > 0.99
+    assert observable[..., :-1][road].mean() < 0.3  # where it slopes through two layers
