@@ -8,10 +8,12 @@ import numpy as np
 
 from fbocc_core.frame import Box, Frame
 from fbocc_core.geometry.grid import Grid
+from fbocc_core.geometry.resample import resample
 from fbocc_core.models.observation import Photo, decode_photos
 from fbocc_core.result import Scan
 
 CLIP_FRAMES = 8
+HIDDEN_STRIDE = 7  # one in so many voxels. It is odd, so that every layer has its turn
 
 
 class Truth(Protocol):
@@ -29,6 +31,7 @@ class Example:
     boxes: tuple[Box, ...] | None
     truth: Truth
     recorded_from_ego: np.ndarray  # undoes the augmentation, for `truth`
+    camera_mask: tuple[Grid, np.ndarray] | None = None  # which of the recorded labels the cameras see
 
     @classmethod
     def of(
@@ -37,8 +40,15 @@ class Example:
         name, photos = f"{frame.sequence}/{frame.name}", decode_photos(frame, image_size)
         return cls(name, frame.stamp_ns, frame.world_from_ego, scans, photos, frame.boxes, truth, np.eye(4))
 
-    def labels(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        return self.truth.voxelise(grid, self.recorded_from_ego)
+    def labels(self, grid: Grid, lidar: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """Without a lidar, hidden voxels teach little: guessing at them puts things into open air."""
+        semantics, observed = self.truth.voxelise(grid, self.recorded_from_ego)
+        if self.camera_mask and not lidar:
+            own_grid, mask = self.camera_mask
+            teaching = resample(mask, own_grid, grid, self.recorded_from_ego, False)
+            teaching.reshape(-1)[::HIDDEN_STRIDE] = True
+            observed = observed & teaching
+        return semantics, observed
 
 
 class Clips(Protocol):

@@ -121,10 +121,14 @@ class RecordedClips:
         return islice(self._source.frames(sequence, numbers.start), len(numbers))
 
     def _example(self, frame: Frame) -> Example:
-        truth = StoredTruth.of(
-            self._labels(frame), prepare(frame, self._config), not self._architecture.lidar
+        labels = self._labels(frame)
+        truth = StoredTruth.of(labels, prepare(frame, self._config), not self._architecture.lidar)
+        example = Example.of(frame, truth.scans, truth, self._architecture.image_size)
+        return (
+            example
+            if labels.mask_camera is None
+            else replace(example, camera_mask=(labels.grid, labels.mask_camera))
         )
-        return Example.of(frame, truth.scans, truth, self._architecture.image_size)
 
     def _labels(self, frame: Frame) -> Labels:
         path = label_path(self._folder, frame.sequence, frame.name)

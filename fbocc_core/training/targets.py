@@ -32,10 +32,15 @@ class Targets(NamedTuple):
 
 
 def make_targets(
-    so_far: Sequence[Example], photos: tuple[Photo, ...], grid: Grid, reach: float, architecture: Architecture
+    so_far: Sequence[Example],
+    photos: tuple[Photo, ...],
+    grid: Grid,
+    reach: float,
+    architecture: Architecture,
+    lidar: bool = True,
 ) -> Targets:
     """For the last of a clip's frames so far."""
-    semantics, observed = so_far[-1].labels(grid)
+    semantics, observed = so_far[-1].labels(grid, lidar)
     x, y = (
         np.float32(grid.origin[axis] + grid.voxel_size * (np.arange(grid.shape[axis]) + 0.5))
         for axis in (0, 1)
