@@ -173,7 +173,7 @@ def test_a_bag_is_labelled_and_fine_tuned_on_and_earlier_validation_is_not_inher
     assert "cameras" not in validated
 
 
-def test_cameras_alone_learn_from_all_that_they_see_and_little_of_the_rest(tmp_path):
+def test_cameras_alone_learn_only_from_what_they_see(tmp_path):
     (frame,), seen = drive(1), np.zeros(GRID.shape, np.uint8)
     seen[24:] = 1
     arrays = {"semantics": np.full(GRID.shape, FREE), "mask_lidar": np.ones_like(seen), "mask_camera": seen}
@@ -182,6 +182,5 @@ def test_cameras_alone_learn_from_all_that_they_see_and_little_of_the_rest(tmp_p
     )
     clips = RecordedClips(Frames([frame]), "drive", tmp_path, CONFIG, PRESETS["compact"])
     (example,) = next(clips.draw(np.random.default_rng(0)))
-    observed = example.labels(GRID, lidar=False)[1]
-    assert example.labels(GRID)[1].all() and observed[24:].all()
-    np.testing.assert_allclose(observed[:24].mean((0, 1)), 1 / 7, atol=0.01)
+    assert example.labels(GRID)[1].all()
+    np.testing.assert_array_equal(example.labels(GRID, lidar=False)[1], seen)

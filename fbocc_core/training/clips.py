@@ -13,7 +13,6 @@ from fbocc_core.models.observation import Photo, decode_photos
 from fbocc_core.result import Scan
 
 CLIP_FRAMES = 8
-HIDDEN_STRIDE = 7  # one in so many voxels. It is odd, so that every layer has its turn
 
 
 class Truth(Protocol):
@@ -41,13 +40,11 @@ class Example:
         return cls(name, frame.stamp_ns, frame.world_from_ego, scans, photos, frame.boxes, truth, np.eye(4))
 
     def labels(self, grid: Grid, lidar: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Without a lidar, hidden voxels teach little: guessing at them puts things into open air."""
+        """Without a lidar, hidden voxels teach nothing: guessing at them puts things into open air."""
         semantics, observed = self.truth.voxelise(grid, self.recorded_from_ego)
         if self.camera_mask and not lidar:
             own_grid, mask = self.camera_mask
-            teaching = resample(mask, own_grid, grid, self.recorded_from_ego, False)
-            teaching.reshape(-1)[::HIDDEN_STRIDE] = True
-            observed = observed & teaching
+            observed = observed & resample(mask, own_grid, grid, self.recorded_from_ego, False)
         return semantics, observed
 
 
