@@ -1,6 +1,6 @@
 """The sizes and parts of a network. A weights file carries its own."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,11 +11,8 @@ from fbocc_core.geometry.grid import Grid
 NEAREST, FARTHEST = 1.0, 60.0  # metres along a camera ray
 
 
-Blocks = Annotated[int, Field(ge=1, le=8)]
-
-
 class Architecture(BaseModel):
-    """The defaults are part of the file format. The limits keep a damaged file from taking all memory."""
+    """The defaults are the `compact` preset. The limits keep a damaged file from asking for all memory."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -26,8 +23,6 @@ class Architecture(BaseModel):
     volumetric: bool = False  # 3D features and the sparse decoder, not height in channels
     width: int = Field(default=64, ge=8, le=512)  # channels at half the grid's resolution
     fine_width: int = Field(default=32, ge=8, le=256)
-    # Residual blocks at a quarter, an eighth and a sixteenth of the grid. The coarser, the cheaper.
-    blocks: tuple[Blocks, Blocks, Blocks] = (1, 1, 1)
     past_frames: int = Field(default=1, ge=0, le=5)
 
     lidar: bool = True
@@ -98,8 +93,4 @@ _FULL = Architecture(
     depth_bins=112,
     sampling_points=4,
 )
-PRESETS = {
-    "compact": Architecture(blocks=(1, 2, 3)),
-    "full": _FULL,
-    "full-camera": _FULL.model_copy(update={"lidar": False}),
-}
+PRESETS = {"compact": Architecture(), "full": _FULL, "full-camera": _FULL.model_copy(update={"lidar": False})}

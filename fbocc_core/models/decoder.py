@@ -14,13 +14,12 @@ from fbocc_core.models.sparse import Sites, SparseConv
 class Context(nn.Module):
     """A small U-Net at half resolution and below. Thin things pass by it, on the fine path."""
 
-    def __init__(self, dims: int, width: int, blocks: tuple[int, ...]) -> None:
+    def __init__(self, dims: int, width: int) -> None:
         super().__init__()
         widths = [width, width * 3 // 2, width * 2, width * 2]
         pairs = list(pairwise(widths))
         self.down = nn.ModuleList(
-            nn.Sequential(ConvNorm(dims, a, b, 3, 2), *(Residual(dims, b, b) for _ in range(count)))
-            for (a, b), count in zip(pairs, blocks, strict=True)
+            nn.Sequential(ConvNorm(dims, a, b, 3, 2), Residual(dims, b, b)) for a, b in pairs
         )
         self.lateral = nn.ModuleList(conv(dims, b, a, 1, bias=False) for a, b in pairs)
         self.up = nn.ModuleList(ConvNorm(dims, a, a) for a, _ in pairs)
