@@ -12,7 +12,7 @@ PAINTS = (
     (225, 225, 225), (225, 225, 225), (160, 163, 168), (160, 163, 168), (25, 25, 28), (25, 25, 28),
     (70, 73, 78), (30, 50, 110), (160, 30, 30), (60, 110, 170), (200, 170, 40), (40, 80, 55),
 )  # fmt: skip
-_SIDE_WINDOWS, _TOP = [3, 8], [5, 6]  # faces of a cross-section
+_SIDE_WINDOWS, _TOP, _CABIN = [3, 8], [5, 6], [3, 4, 5, 6, 7, 8]  # faces of a cross-section
 
 
 class Build(NamedTuple):
@@ -88,7 +88,10 @@ def body(rng: Rng, label: int, usual: Build) -> Mesh:
     cabin, glass = (middle > glazed_from) & (middle < cowl), (Finish.GLASS, *tint(rng, GLASS, spread=0.5))
     sides = cabin & (np.abs(np.subtract.outer(middle, pillars)).min(1) > 0.08) & (middle > roof[0])
     screens = cabin & ((middle < roof[0]) | (middle > roof[1]))
-    for rows, columns in ((sides, _SIDE_WINDOWS), (screens, _TOP)):
+    panes = [(sides, _SIDE_WINDOWS), (screens, _TOP)]
+    if rng.random() < 0.15:  # black pillars and a glass roof, which leave little but the lower body
+        panes.append((cabin, _CABIN))
+    for rows, columns in panes:
         faces[np.flatnonzero(rows)[:, None], columns, :, 1:] = glass
     mirrors = [box((cowl - 0.45, side * (width / 2 + 0.04), belt), (0.1, 0.2, 0.13)) for side in (-1, 1)]
     return join(

@@ -11,7 +11,7 @@ from fbocc_core.sim.ground import Ground
 from fbocc_core.sim.mesh import Mesh, Rng, join, moved, pick
 from fbocc_core.sim.site import Shape, Spot
 
-TREES = (plants.tree, plants.tree, plants.tree, plants.conifer, plants.forked_tree)
+TREES = (plants.tree, plants.tree, plants.tree, plants.conifer, plants.forked_tree, plants.forked_tree)
 STEM = (0.4, 0.4)  # a plant's footprint: its crown may overhang anything
 BUSHES = (plants.bush, plants.bush, plants.thicket, plants.topiary, plants.shrub, plants.undergrowth)
 OPEN_BOUNDARIES = (plants.hedge, plants.hedge, structures.fence, structures.netting)
@@ -244,7 +244,7 @@ class Lot:
         self._pave(pick(rng, (self.ground.soil, self.ground.parking)))
         for x in np.arange(1, self.length - 1, 2.5):
             self.ground.site.put(structures.barrier, self.corner.shifted(x, 0.5))
-        for _ in range(2):
+        for _ in range(rng.integers(2)):
             spot = self.corner.shifted(rng.uniform(0, self.length), rng.uniform(4, 14), rng.uniform(0, 6.3))
             self.ground.site.put(vehicles.excavator, spot)
         self._scatter((structures.debris, structures.cone, structures.clutter, people.pedestrian), 11, 12)

@@ -71,7 +71,7 @@ def _road_works(ground: Ground, lane: float) -> None:
         for s in np.arange(start, start + length, rng.uniform(2.2, 3.2)):
             site.things.append(Thing(site.variant(shape), Spot(s, lane + edge)))
     for s in np.arange(start + 3, start + length, 8):
-        shape = pick(rng, (vehicles.excavator, structures.debris, people.pedestrian))
+        shape = pick(rng, (vehicles.excavator, structures.clutter, people.pedestrian), (1, 2, 2))
         site.things.append(Thing(site.variant(shape), Spot(s, lane)))
 
 
@@ -115,7 +115,7 @@ def _roadside(ground: Ground, road: Road, side: int) -> None:
         line(
             ground, structures.guard_rail, road.start.shifted(0, side * (road.edge(side) + 0.6)), road.length
         )
-    if rng.random() < 0.12:
+    if rng.random() < 0.07:
         line(
             ground,
             structures.barrier_row,

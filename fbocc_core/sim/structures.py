@@ -62,6 +62,7 @@ def outbuilding(rng: Rng) -> Mesh:
     kinds = (
         [box((0, 0, -0.5), (length, width, height + 0.5)), roof],
         [box((0, 0, -0.5), (length, width * 0.6, height * 0.8 + 0.5))],
+        [box((0, 0, -0.5), (length / 2 + 1, width * 0.6, rng.uniform(1.3, 2.1)))],
         [roof, *posts],
         [*sides, box((length / 2, 0, -0.5), (0.2, width, height * 0.7 + 0.5))],
         [box((0.15 * step, 0, 0.17 * step - 0.3), (2.6 - 0.3 * step, width / 2, 0.47)) for step in range(6)],
@@ -151,11 +152,9 @@ def lamp(rng: Rng) -> Mesh:
 
 
 def sign(rng: Rng) -> Mesh:
-    height, width = rng.uniform(1.1, 3.2), rng.uniform(0.35, 1.0)
+    height, width = rng.uniform(0.9, 3.2), rng.uniform(0.35, 1.2)
     plate = box((0.06, 0, height - 0.4), (pick(rng, (0.03, 0.03, 0.3)), width, rng.uniform(0.4, 1.0)))
-    posts = [
-        rod((0, y, -0.3), (0, y, height), 0.04) for y in pick(rng, ((0,), (0,), (-width / 2, width / 2)))
-    ]
+    posts = [rod((0, y, -0.3), (0, y, height), 0.04) for y in pick(rng, ((0,), (-width / 2, width / 2)))]
     return join([_manmade(rng, posts), _manmade(rng, [plate], SIGNAL)])
 
 
