@@ -42,7 +42,7 @@ def marked_example(rng):
     photo = replace(photo, pixels=np.repeat(spot[..., None], 3, axis=2).astype(np.uint8))
     semantics = np.full(GRID.shape, FREE, np.uint8)
     semantics.flat[GRID.locate(point)[0]] = Label.BUS
-    truth = StoredTruth.of(Labels(GRID, semantics), (Scan(np.zeros(3), point.repeat(20, axis=0)),), False)
+    truth = StoredTruth.of(Labels(GRID, semantics), (Scan(np.zeros(3), point.repeat(20, axis=0)),))
     return replace(example, scans=truth.scans, photos=(photo,), truth=truth)
 
 

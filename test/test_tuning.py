@@ -75,7 +75,7 @@ def test_clips_touch_no_frame_that_is_unlabelled_held_out_or_in_the_gap(tmp_path
 def test_a_return_of_no_known_class_is_still_occupied_in_a_shifted_scene():
     point, semantics = np.float32([[2.05, 1.0, 1.2]]), np.full(GRID.shape, FREE, np.uint8)
     semantics.reshape(-1)[GRID.locate(point)[0]] = UNLABELLED
-    truth = StoredTruth.of(Labels(GRID, semantics), (Scan(np.zeros(3), point),), False)
+    truth = StoredTruth.of(Labels(GRID, semantics), (Scan(np.zeros(3), point),))
     shifted, observed = truth.voxelise(GRID, from_euler((0.1, 0, 0)))
     voxel = GRID.locate(point - (0.1, 0, 0))[0]
     assert shifted.reshape(-1)[voxel] == UNLABELLED and observed.reshape(-1)[voxel]

@@ -37,13 +37,8 @@ class Inputs(NamedTuple):
         return Inputs(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
-def encode(
-    measurement: Measurement,
-    photos: tuple[Photo, ...],
-    architecture: Architecture,
-    tables: Tables | None = None,
-) -> Inputs:
-    tables = tables or projection_tables(photos, measurement.grid, architecture)
+def encode(measurement: Measurement, photos: tuple[Photo, ...], architecture: Architecture) -> Inputs:
+    tables = projection_tables(photos, measurement.grid, architecture)
     return gather(measurement, describe_hits(measurement, architecture), photos, tables, architecture)
 
 

@@ -69,18 +69,17 @@ class NetworkPredictor:
     backward_cameras: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        size = self.network.architecture.image_size
-        self._glances = Ahead(
-            self.thread(), lambda frame, grid: self.glance(decode_photos(frame, size), grid)
-        )
+        self._glances = Ahead[Glance](self.thread())
 
     def anticipate(self, frame: Frame, grid: Grid) -> None:
-        self._glances.begin(frame, grid)
+        size = self.network.architecture.image_size
+        self._glances.begin(frame, lambda: self.glance(decode_photos(frame, size), grid))
 
     def predict(
         self, frame: Frame, measurement: Measurement, history: History | None
     ) -> tuple[Prediction, History]:
-        glance = self._glances.take(frame, measurement.grid).result
+        self.anticipate(frame, measurement.grid)
+        glance = self._glances.take(frame).result
         state, decoded, history = self.run(frame, frame.world_from_ego, measurement, glance, history or ())
         with torch.inference_mode():
             return Prediction(*(grid[0].cpu().numpy() for grid in decoded.verdict(state))), history

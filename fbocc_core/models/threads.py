@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 import torch
 
 from fbocc_core.frame import Frame
-from fbocc_core.geometry.grid import Grid
 
 T = TypeVar("T")
 
@@ -16,16 +15,15 @@ T = TypeVar("T")
 class Ahead(Generic[T]):
     """Work on a frame that is begun on another thread before it is needed."""
 
-    def __init__(self, thread: ThreadPoolExecutor, work: Callable[[Frame, Grid], T]) -> None:
-        self._thread, self._work = thread, work
+    def __init__(self, thread: ThreadPoolExecutor) -> None:
+        self._thread = thread
         self._begun: WeakKeyDictionary[Frame, Future[T]] = WeakKeyDictionary()
 
-    def begin(self, frame: Frame, grid: Grid) -> None:
+    def begin(self, frame: Frame, work: Callable[[], T]) -> None:
         if frame not in self._begun:
-            self._begun[frame] = self._thread.submit(self._work, frame, grid)
+            self._begun[frame] = self._thread.submit(work)
 
-    def take(self, frame: Frame, grid: Grid) -> Future[T]:
-        self.begin(frame, grid)
+    def take(self, frame: Frame) -> Future[T]:
         return self._begun.pop(frame)
 
 

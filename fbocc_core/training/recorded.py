@@ -36,8 +36,8 @@ class StoredTruth:
     unclassed: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.float32))
 
     @classmethod
-    def of(cls, labels: Labels, scans: tuple[Scan, ...], cameras_only: bool) -> "StoredTruth":
-        masks = (labels.mask_lidar, labels.mask_camera)[:: -1 if cameras_only else 1]
+    def of(cls, labels: Labels, scans: tuple[Scan, ...]) -> "StoredTruth":
+        masks = labels.mask_lidar, labels.mask_camera
         observed = next((mask for mask in masks if mask is not None), np.ones(labels.grid.shape, bool))
         known = np.where(observed, labels.semantics, FREE).ravel()
         labelled, unclassed = [], [np.zeros((0, 3), np.float32)]
@@ -122,7 +122,7 @@ class RecordedClips:
 
     def _example(self, frame: Frame) -> Example:
         labels = self._labels(frame)
-        truth = StoredTruth.of(labels, prepare(frame, self._config), not self._architecture.lidar)
+        truth = StoredTruth.of(labels, prepare(frame, self._config))
         example = Example.of(frame, truth.scans, truth, self._architecture.image_size)
         return (
             example

@@ -29,10 +29,10 @@ class GraphPredictor:
 
     def __post_init__(self) -> None:
         self._decoders = ThreadPoolExecutor(torch.get_num_threads(), "decode")
-        self._views = Ahead(ThreadPoolExecutor(1, "tables"), self._view)
+        self._views = Ahead[tuple[tuple[Photo, ...], Tables]](ThreadPoolExecutor(1, "tables"))
 
     def anticipate(self, frame: Frame, grid: Grid) -> None:
-        self._views.begin(frame, grid)
+        self._views.begin(frame, lambda: self._view(frame, grid))
 
     def thread(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(1, "network")
@@ -45,7 +45,8 @@ class GraphPredictor:
         self, frame: Frame, measurement: Measurement, history: History | None
     ) -> tuple[Prediction, History]:
         architecture, pose = self.architecture, frame.world_from_ego
-        view = self._views.take(frame, measurement.grid)
+        self.anticipate(frame, measurement.grid)
+        view = self._views.take(frame)
         history, pasts = recall(history or (), frame, pose, measurement.grid, architecture)
         inputs = gather(measurement, describe_hits(measurement, architecture), *view.result(), architecture)
         probability, classes, memory = self.engine(own_feed(inputs, pasts, architecture))
