@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from fbocc_core.config.training import TrainingConfig
+from fbocc_core.models.device import choose_dtype
 
 
 class MuonAdamW(torch.optim.AdamW):
@@ -55,7 +56,7 @@ def orthogonalise(matrices: list[Tensor]) -> list[Tensor]:
     """Bring all singular values near 1, by five Newton-Schulz steps. The shorter sides must be equal."""
     tall = [len(matrix) >= matrix.shape[1] for matrix in matrices]
     x = pad_sequence([m if upright else m.t() for m, upright in zip(matrices, tall, strict=True)], True).mT
-    x = (x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-9)).bfloat16()
+    x = (x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-9)).to(choose_dtype("auto", x.device))
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
