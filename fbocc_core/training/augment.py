@@ -132,10 +132,10 @@ def restyle_photos(rng: Rng, clip: Clip) -> Clip:
 
 def _stains(rng: Rng) -> np.ndarray:
     """Gains about 128, blotchy at every scale: the detail and shade that real pictures have."""
-    field: np.ndarray = np.zeros((3, 6, 3), np.float32)
+    field = np.zeros((3, 6, 3), np.float32)
     strength = max(rng.uniform(-4, 16), 0)
     for _ in range(5):
-        field = cv2.pyrUp(field)
+        field = np.asarray(cv2.pyrUp(field), np.float32)
         field += rng.standard_normal((*field.shape[:2], 1), np.float32) * np.float32(strength * rng.random())
     return (128 + field).clip(0, 255).astype(np.uint8)
 
