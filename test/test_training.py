@@ -110,6 +110,9 @@ def test_a_killed_run_resumes_and_its_loss_falls(drives, tmp_path):
     with pytest.raises(InputError, match="unfinished run with another steps"):
         fit(network, None, OneClip(), other, out)
 
+    checkpoint = torch.load(out / CHECKPOINT, weights_only=True)
+    del checkpoint["callbacks"]["_Saver"]["misleading_share"]  # 0.1.0 had no such setting
+    torch.save(checkpoint, out / CHECKPOINT)
     subprocess.run(command, check=True)
     steps, losses = zip(*curve(out), strict=True)
     assert steps.count(0) == 1

@@ -102,7 +102,8 @@ class _Saver(lightning.Callback):
         return self._run
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if changed := [key for key, value in self._run.items() if state_dict.get(key) != value]:
+        # A setting that is newer than the checkpoint has not changed.
+        if changed := [key for key, value in self._run.items() if state_dict.get(key, value) != value]:
             raise InputError(
                 f"{self._out} holds an unfinished run with another {', '.join(changed)}. "
                 "Repeat its command to resume it, or choose another folder, or pass --overwrite."
