@@ -24,7 +24,6 @@ from fbocc_core.sources.opening import open_source
 from fbocc_core.training.fit import CHECKPOINT, WEIGHTS, fit, starting_network
 from fbocc_core.training.module import TrainingModule
 from fbocc_core.training.recorded import RecordedClips
-from fbocc_core.training.repeats import repeated
 from fbocc_core.training.samples import Batches
 
 QUICK = {
@@ -184,16 +183,6 @@ def test_nuscenes_trains_from_occ3ds_folder_as_downloaded(shared, tmp_path):
     np.testing.assert_array_equal(semantics, stored["semantics"])
     np.testing.assert_array_equal(observed, stored["mask_lidar"])
     assert next(iter(Batches(clips, config, PRESETS["compact"]))).inputs.state.shape == (2, 64, 64, 16)
-
-
-@pytest.mark.parametrize("times", [1, 4])
-def test_each_batch_is_shown_so_many_times_and_first_in_its_turn(times):
-    batch = next(iter(Batches(OneClip(), small_config(**QUICK), PRESETS["compact"])))
-    fresh = (batch._replace(names=(str(number),)) for number in range(60))
-    shown = [int(each.names[0]) for each in repeated(fresh, times, torch.device("cpu"))]
-    assert list(dict.fromkeys(shown)) == list(range(60))
-    assert max(np.bincount(shown)) == shown.count(0) == times
-    assert len(shown) >= 60 * (times - 1) and (shown == sorted(shown)) == (times == 1)
 
 
 @pytest.mark.parametrize(("lidar_dropout", "shifted"), [(0.0, True), (1.0, False)])

@@ -59,6 +59,8 @@ def command(
             "The simulator makes its own labels: leave out --labels, --split and --skip-unlabelled."
         )
 
+    # Before torch loads. Its idle threads would spin on the cores that the workers need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import tensorboard  # noqa: F401  Lightning would ask for it late, and not by its name
 
     from fbocc_core.training.clips import Clips

@@ -61,8 +61,8 @@ def fit(network: Network, parent: Card | None, clips: Clips, config: Config, out
     )
     keep_freed_memory()
     device = choose_device(config.model.device)
-    if device.type == "cpu":  # the workers need their share of the cores
-        torch.set_num_threads(max(1, torch.get_num_threads() // recipe.devices - recipe.workers))
+    if device.type == "cpu":  # the workers run at a low priority, in the gaps
+        torch.set_num_threads(max(1, torch.get_num_threads() // recipe.devices))
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="lightning")
     trainer = lightning.Trainer(

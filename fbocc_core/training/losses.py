@@ -21,8 +21,7 @@ def focal(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     log_chance = -functional.cross_entropy(logits, labels, reduction="none")
     losses = -((1 - log_chance.exp()) ** 2) * log_chance
     if len(losses):
-        some = losses.detach()[:: 1 + len(losses) // 20_000]
-        weights = weights * (1 + (losses >= some.kthvalue(1 + len(some) * 3 // 4).values))
+        weights = weights * (1 + (losses >= losses.detach().kthvalue(1 + len(losses) * 3 // 4).values))
     return weighted_mean(losses, weights)
 
 

@@ -1,7 +1,6 @@
 """One training step, as Lightning wants it."""
 
 import copy
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,6 @@ from fbocc_core.models.network import Decoded, Encoded, Network
 from fbocc_core.training.clips import Clips
 from fbocc_core.training.objective import Objective
 from fbocc_core.training.optimiser import make_optimiser, rate_factor
-from fbocc_core.training.repeats import repeated
 from fbocc_core.training.samples import Batch, Batches
 from fbocc_core.viz.slices import top_view
 
@@ -38,20 +36,14 @@ class TrainingModule(lightning.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._first_step = checkpoint["global_step"]
 
-    def train_dataloader(self) -> Iterator[Batch]:
+    def train_dataloader(self) -> DataLoader[Batch]:
         batches = Batches(
             self.clips, self.config, self.network.architecture, self._first_step, self.global_rank
         )
         workers = self.recipe.workers
-        loader = DataLoader(
-            batches,
-            None,
-            num_workers=workers,
-            collate_fn=_unchanged,
-            pin_memory=self.device.type == "cuda",
-            prefetch_factor=max(2, 64 // self.recipe.batch_size) if workers else None,
+        return DataLoader(
+            batches, None, num_workers=workers, prefetch_factor=16 if workers else None, collate_fn=_unchanged
         )
-        return repeated(loader, self.recipe.repeats, self.device)
 
     def configure_optimizers(self) -> Any:
         optimiser = make_optimiser(self, self.recipe)

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from fbocc_core.config.training import TrainingConfig
 from fbocc_core.models.device import choose_dtype
@@ -23,45 +22,35 @@ class MuonAdamW(torch.optim.AdamW):
             loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
-                if group.get("orthogonal"):
-                    # Many small matrices one by one would leave a GPU idle.
-                    by_rows: dict[int, list[Tensor]] = {}
-                    for parameter in group["params"]:
-                        if parameter.grad is not None:
-                            by_rows.setdefault(min(len(parameter), parameter[0].numel()), []).append(
-                                parameter
-                            )
-                    for parameters in by_rows.values():
-                        self._muon_step(parameters, group["lr"], group["weight_decay"])
+                for parameter in group["params"] if group.get("orthogonal") else ():
+                    if parameter.grad is not None:
+                        self._muon_step(parameter, parameter.grad, group["lr"], group["weight_decay"])
+                        parameter.grad = None  # so that AdamW passes over it
         super().step()
         return loss
 
-    def _muon_step(self, parameters: list[Tensor], rate: float, decay: float) -> None:
-        updates = []
-        for parameter in parameters:
-            # Under AdamW's own names, which it expects when it loads a checkpoint.
-            state, gradient = self.state[parameter], cast(Tensor, parameter.grad)
-            if not state:
-                state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(parameter))
-            updates.append(gradient.lerp(state["exp_avg"].lerp_(gradient, 0.05), 0.95).movedim(1, -1))
-            parameter.grad = None  # so that AdamW passes over it
-        matrices = orthogonalise([update.flatten(1) for update in updates])
-        for parameter, update, matrix in zip(parameters, updates, matrices, strict=True):
-            parameter.mul_(1 - rate * decay).add_(
-                matrix.reshape(update.shape).movedim(-1, 1), alpha=-0.2 * rate * math.sqrt(max(matrix.shape))
-            )
+    def _muon_step(self, parameter: Tensor, gradient: Tensor, rate: float, decay: float) -> None:
+        # Under AdamW's own names, which it expects when it loads a checkpoint.
+        state = self.state[parameter]
+        if not state:
+            state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(parameter))
+        update = gradient.lerp(state["exp_avg"].lerp_(gradient, 0.05), 0.95).movedim(1, -1)
+        matrix = orthogonalise(update.flatten(1))
+        parameter.mul_(1 - rate * decay)
+        parameter.add_(
+            matrix.reshape(update.shape).movedim(-1, 1), alpha=-0.2 * rate * math.sqrt(max(matrix.shape))
+        )
 
 
-def orthogonalise(matrices: list[Tensor]) -> list[Tensor]:
-    """Bring all singular values near 1, by five Newton-Schulz steps. The shorter sides must be equal."""
-    tall = [len(matrix) >= matrix.shape[1] for matrix in matrices]
-    x = pad_sequence([m if upright else m.t() for m, upright in zip(matrices, tall, strict=True)], True).mT
-    x = (x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-9)).to(choose_dtype("auto", x.device))
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring all singular values near 1, by five Newton-Schulz steps."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalise(matrix.t()).t()
+    x = (matrix / (matrix.norm() + 1e-9)).to(choose_dtype("auto", matrix.device))
     for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    wide = (padded[:, : max(matrix.shape)] for padded, matrix in zip(x, matrices, strict=True))
-    return [matrix.t() if upright else matrix for matrix, upright in zip(wide, tall, strict=True)]
+        gram = x @ x.t()
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
 
 
 def make_optimiser(module: nn.Module, recipe: TrainingConfig) -> torch.optim.Optimizer:

@@ -52,7 +52,7 @@ class Batches(IterableDataset[Batch]):
         bank, drawn = ObjectBank(self.config.grid.build()), 0
         waiting: list[Batch] = []
         for clip in self.clips.draw(rng):
-            progress = (self.first_step + drawn * workers * recipe.repeats / recipe.accumulate) / recipe.steps
+            progress = (self.first_step + drawn * workers / recipe.accumulate) / recipe.steps
             waiting += self.samples(rng, self.augmented(rng, clip, bank, progress), progress)
             waiting = [each for each in waiting if each.inputs.state.shape == waiting[-1].inputs.state.shape]
             # The queue starts short and grows, so that the first step comes soon.
