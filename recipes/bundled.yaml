@@ -1,20 +1,17 @@
 # The recipe of the bundled weights: fbocc train sim --config recipes/bundled.yaml --out out/bundled
 training:
-  steps: 18000
-  batch_size: 48
-  workers: 15
-  repeats: 3
-  learning_rate: 0.003
+  steps: 26000
+  batch_size: 4
+  learning_rate: 0.0025
   backbone_rate: 0.0      # the backbone stays as ImageNet left it, so it cannot forget real images
   warmup_steps: 150
   weight_decay: 0.05
   ema_decay: 0.998
-  history_from: 0.7
-  iou_from: 0.5
-  plain_from: 0.96
-  lidar_dropout: 0.1
-  camera_dropout: 0.4
+  history_from: 0.9
+  iou_from: 0.9
+  plain_from: 0.99
+  lidar_dropout: 0.08
+  camera_dropout: 0.5
   misleading_share: 0.25
   turn_share: 0.35
   paste_share: 0.0        # the simulator places rare objects itself
-  checkpoint_steps: 1000

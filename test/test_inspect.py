@@ -37,7 +37,7 @@ def street():
     """A simulated drive with a wide load, and a camera whose picture does not matter."""
     lidar = random_lidar(np.random.default_rng(3), 16)
     lidar = replace(lidar, ego_from_lidar=from_euler((0.5, 0, 1.9), 0.0, 0.1, 2.0))
-    plan = random_plan((11,), 14, (64, 32))
+    plan = random_plan((12,), 14, (64, 32))  # not in a dip, where the ground is no plane
     drive = Drive(replace(plan, style=STYLES["city"], speed=4.0, rate=5, cameras=[], lidar=lidar), "drive")
     load = transform(np.linalg.inv(lidar.ego_from_lidar), LOAD).astype(np.float32)
     frames = []

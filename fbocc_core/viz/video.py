@@ -39,8 +39,9 @@ def video_file(path: Path, width: int, height: int) -> Iterator[Callable[[np.nda
         av.open(str(draft), "w", "mp4", options={"movflags": "+faststart"}) as container,
     ):
         stream = container.add_stream("libx264", 10, {"crf": "22", "preset": "veryfast", "bf": "0"})
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        stream.codec_context.time_base, stream.codec_context.colorspace = _TICK, _BT601
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
+        codec.time_base, codec.colorspace = _TICK, _BT601
         try:
             yield add
         except KeyboardInterrupt as error:
