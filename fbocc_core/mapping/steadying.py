@@ -9,7 +9,7 @@ from fbocc_core.kernel import kernel
 from fbocc_core.result import Prediction, Voxels
 
 _OUTSIDE = 254
-UNSURE = (0.35, 0.63)  # lopsided, so that a thing appears more readily than it goes
+UNSURE = (0.32, 0.64)  # lopsided, so that a thing appears more readily than it goes
 
 
 def steadied(prediction: Prediction, pose: np.ndarray, last: Voxels, last_pose: np.ndarray) -> Prediction:
