@@ -20,7 +20,6 @@ from fbocc_core.models.predictor import NetworkPredictor
 from fbocc_core.models.r50.predictor import R50Predictor
 from fbocc_core.models.r50.speed import freeze
 from fbocc_core.models.weights import is_onnx, load_network, load_weights, locate
-from fbocc_core.models.winograd import where_quicker
 
 
 def load_predictor(config: Config) -> Predictor | None:
@@ -53,7 +52,7 @@ def _own_predictor(name: str, network: Network, card: Card | R50Card, config: Co
         encoder.backbone = Int8ResNet(encoder.backbone, dtype)
     frozen = network.freeze(dtype).to(device)
     if device.type == "cpu" and onednn_runs(dtype):
-        pack_linears(fuse(frozen, dtype, None if network.architecture.volumetric else where_quicker))
+        pack_linears(fuse(frozen, dtype))
     return NetworkPredictor(frozen, *identity, device, dtype, config.model.backward_cameras)
 
 

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fbocc_core.models.blocks import ConvNorm
 from fbocc_core.models.device import large_empty
 from fbocc_core.models.onednn import PackedConv
 
@@ -104,12 +103,6 @@ class WinogradConv(nn.Module):
         for mix in out_of:
             rows = mix(rows)
         return rows.add_(self.bias).view(shape[0], length, *shape[2:], self.outputs)
-
-
-def where_quicker(_: str, layer: ConvNorm, dtype: torch.dtype) -> nn.Module | None:
-    """For a flat network. With fewer channels or wider vectors, the transforms cost what they save."""
-    pays = dtype == torch.float32 and layer.conv.in_channels >= 64 and not torch.cpu._is_avx512_supported()
-    return WinogradConv(layer.conv, layer.relu) if pays and WinogradConv.can_replace(layer.conv) else None
 
 
 @lru_cache(maxsize=64)
