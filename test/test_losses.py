@@ -62,8 +62,12 @@ def test_rare_classes_weigh_more():
 
 
 def test_orthogonalising_evens_out_the_singular_values():
-    values = torch.linalg.svdvals(orthogonalise(torch.randn(64, 24) * torch.logspace(-1, 0, 24)).float())
-    assert 0.6 < values.min() <= values.max() < 1.25
+    torch.manual_seed(0)
+    for matrix in (torch.randn(64, 24) * torch.logspace(-1, 0, 24), torch.randn(24, 200)):
+        result = orthogonalise(matrix).float()
+        values, (left, _, right) = torch.linalg.svdvals(result), torch.linalg.svd(matrix, False)
+        assert 0.6 < values.min() <= values.max() < 1.25
+        assert torch.cosine_similarity(result.flatten(), (left @ right).flatten(), 0) > 0.97
 
 
 def test_the_rate_warms_up_and_decays():
