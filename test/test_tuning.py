@@ -39,8 +39,10 @@ def write_labels(folder, frames):
 
 def test_the_recipe_gives_way_to_what_the_user_sets():
     chosen = load_config(None, {"training.steps": None, "training.lidar_dropout": 0.1})
-    recipe = with_recipe(chosen).training
-    assert (recipe.steps, recipe.lidar_dropout) == (RECIPE["steps"], 0.1)
+    recipe = with_recipe(chosen, 10).training
+    assert (recipe.steps, recipe.lidar_dropout, recipe.batch_size) == (300, 0.1, RECIPE["batch_size"])
+    assert [with_recipe(chosen, seconds).training.steps for seconds in (0, 3600)] == [100, 10_000]
+    assert with_recipe(load_config(None, {"training.steps": 7}), 10).training.steps == 7
     assert load_config(None, {f"training.{key}": value for key, value in RECIPE.items()})
 
 
@@ -171,16 +173,19 @@ def test_a_bag_is_labelled_and_fine_tuned_on_and_earlier_validation_is_not_inher
     validated = load_weights(str(out / "weights.safetensors"))[1].validated_for
     assert list(validated) == report["validated_for"]
     assert "cameras" not in validated
+    tuned = load_weights(str(out / "weights.safetensors"))[0].modality_gate.align
+    assert tuned.norm.running_mean.equal(network.modality_gate.align.norm.running_mean)
+    assert not tuned.conv.weight.equal(network.modality_gate.align.conv.weight)
 
 
-def test_cameras_alone_learn_only_from_what_they_see(tmp_path):
+def test_a_network_without_a_lidar_learns_only_from_what_its_cameras_see(tmp_path):
     (frame,), seen = drive(1), np.zeros(GRID.shape, np.uint8)
     seen[24:] = 1
     arrays = {"semantics": np.full(GRID.shape, FREE), "mask_lidar": np.ones_like(seen), "mask_camera": seen}
     write_arrays(
         label_path(tmp_path, "drive", frame.name), header(GRID, frame.stamp_ns, frame.world_from_ego) | arrays
     )
-    clips = RecordedClips(Frames([frame]), "drive", tmp_path, CONFIG, PRESETS["compact"])
-    (example,) = next(clips.draw(np.random.default_rng(0)))
-    assert example.labels(GRID)[1].all()
-    np.testing.assert_array_equal(example.labels(GRID, lidar=False)[1], seen)
+    for preset, expected in (("compact", np.ones_like(seen)), ("full-camera", seen)):
+        clips = RecordedClips(Frames([frame]), "drive", tmp_path, CONFIG, PRESETS[preset])
+        (example,) = next(clips.draw(np.random.default_rng(0)))
+        np.testing.assert_array_equal(example.labels(GRID)[1], expected)

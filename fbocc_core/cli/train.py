@@ -68,7 +68,6 @@ def command(
     from fbocc_core.training.tuning import REPORT, predictor_of, with_recipe
 
     tuning = bool(init) and source != "sim"
-    config = with_recipe(config) if tuning else config
     # Lightning runs this command again for each further device.
     leading = not int(os.environ.get("LOCAL_RANK", 0)) and not int(os.environ.get("NODE_RANK", 0))
     if leading and not (out / CHECKPOINT).is_file():
@@ -88,6 +87,7 @@ def command(
         clips = recorded = RecordedClips(
             recording, name, labels or path, config, architecture, skip_unlabelled, holding_out=tuning
         )
+        config = with_recipe(config, recorded.seconds()) if tuning else config
     # Loaded now, since training may write over that file.
     before = predictor_of(init, config) if init and tuning and leading else None
     if before:

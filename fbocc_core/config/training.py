@@ -35,14 +35,21 @@ class TrainingConfig(Group):
     )
     learning_rate: float = setting(3e-3, "The peak rate.", gt=0.0, le=1.0)
     backbone_rate: float = _share(0.1, "The image backbone's rate, as a share of that. 0 freezes it.")
+    camera_rate: float = setting(
+        1.0, "The rate of the cameras' other layers, as a multiple of the peak rate.", gt=0.0, le=100.0
+    )
     weight_decay: float = _share(0.01, "Decoupled weight decay.")
     warmup_steps: int = setting(500, "Steps of linear warm-up, at most a tenth of the run.", ge=0)
     ema_decay: float = _share(0.9998, "The weights written are a moving average with at most this decay.")
     free_weight: float = _share(0.5, "The weight of a free voxel against an occupied one.")
+    depth_weight: float = setting(0.1, "The weight of the depth loss.", ge=0.0, le=100.0)
     auxiliary_heads: bool = setting(True, "Also learn visibility, and object centres and masks from boxes.")
 
     history_from: float = _share(0.5, "The share of the run after which past frames come in.")
     iou_from: float = _share(0.7, "The share of the run after which the IoU and Lovász losses come in.")
+    fixed_norms_from: float = _share(
+        1.0, "The share of the run after which batch norms keep their statistics."
+    )
     plain_from: float = _share(0.95, "The share of the run after which scenes are neither moved nor cropped.")
 
     augment: bool = setting(True, "False turns every augmentation off.")

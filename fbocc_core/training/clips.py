@@ -8,7 +8,6 @@ import numpy as np
 
 from fbocc_core.frame import Box, Frame
 from fbocc_core.geometry.grid import Grid
-from fbocc_core.geometry.resample import resample
 from fbocc_core.models.observation import Photo, decode_photos
 from fbocc_core.result import Scan
 
@@ -30,7 +29,6 @@ class Example:
     boxes: tuple[Box, ...] | None
     truth: Truth
     recorded_from_ego: np.ndarray  # undoes the augmentation, for `truth`
-    camera_mask: tuple[Grid, np.ndarray] | None = None  # which of the recorded labels the cameras see
 
     @classmethod
     def of(
@@ -39,13 +37,8 @@ class Example:
         name, photos = f"{frame.sequence}/{frame.name}", decode_photos(frame, image_size)
         return cls(name, frame.stamp_ns, frame.world_from_ego, scans, photos, frame.boxes, truth, np.eye(4))
 
-    def labels(self, grid: Grid, lidar: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """Without a lidar, hidden voxels teach nothing: guessing at them puts things into open air."""
-        semantics, observed = self.truth.voxelise(grid, self.recorded_from_ego)
-        if self.camera_mask and not lidar:
-            own_grid, mask = self.camera_mask
-            observed = observed & resample(mask, own_grid, grid, self.recorded_from_ego, False)
-        return semantics, observed
+    def labels(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        return self.truth.voxelise(grid, self.recorded_from_ego)
 
 
 class Clips(Protocol):

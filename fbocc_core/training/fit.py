@@ -13,6 +13,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from fbocc_core.allocator import keep_freed_memory
 from fbocc_core.config import Config
+from fbocc_core.config.training import TrainingConfig
 from fbocc_core.errors import InputError
 from fbocc_core.labels.archive import whole_file
 from fbocc_core.models.architecture import PRESETS
@@ -102,8 +103,8 @@ class _Saver(lightning.Callback):
         return self._run
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        # A setting that is newer than the checkpoint has not changed.
-        if changed := [key for key, value in self._run.items() if state_dict.get(key, value) != value]:
+        earlier = TrainingConfig().model_dump() | state_dict  # a newer setting was as by default
+        if changed := [key for key, value in self._run.items() if earlier[key] != value]:
             raise InputError(
                 f"{self._out} holds an unfinished run with another {', '.join(changed)}. "
                 "Repeat its command to resume it, or choose another folder, or pass --overwrite."

@@ -51,6 +51,8 @@ class TrainingModule(lightning.LightningModule):
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
     def training_step(self, batch: Batch) -> Tensor:
+        # Batch norms are the only layers that heed the mode.
+        self.network.train(self.global_step < self.recipe.fixed_norms_from * self.recipe.steps)
         encoded, decoded = self._run(batch)
         terms = self.objective(encoded, decoded, batch.targets, self.global_step)
         loss = torch.stack(list(terms.values())).sum()

@@ -107,7 +107,7 @@ class Objective(nn.Module):
     ) -> dict[str, Tensor]:
         ramp = 0.2 + 0.8 * min(step / DEPTH_RAMP_STEPS, 1)
         terms = {
-            "depth": 0.1
+            "depth": self.recipe.depth_weight
             * ramp
             * losses.depth(cameras.depth_logits, targets.depth_bins.flatten(), self.bin_distances)
         }

@@ -58,7 +58,7 @@ def make_optimiser(module: nn.Module, recipe: TrainingConfig) -> torch.optim.Opt
     for name, parameter in module.named_parameters():
         if parameter.requires_grad:
             pretrained = ".backbone." in name
-            share = recipe.backbone_rate if pretrained else 0.1 if ".visibility." in name else 1.0
+            share = recipe.backbone_rate if pretrained else _rate_share(name, recipe)
             matrix = parameter.ndim > 1 and name.endswith("weight")
             orthogonal = (
                 recipe.optimiser == "muon" and matrix and min(parameter.shape[:2]) >= 24 and not pretrained
@@ -77,6 +77,12 @@ def make_optimiser(module: nn.Module, recipe: TrainingConfig) -> torch.optim.Opt
         betas=(0.9, 0.99),
         foreach=True,
     )
+
+
+def _rate_share(name: str, recipe: TrainingConfig) -> float:
+    if ".cameras." in name or ".modality_gate.camera" in name:
+        return recipe.camera_rate
+    return 0.1 if ".visibility." in name else 1.0
 
 
 def rate_factor(step: int, recipe: TrainingConfig) -> float:

@@ -21,7 +21,7 @@ from fbocc_core.models.architecture import Architecture
 from fbocc_core.result import Scan
 from fbocc_core.sources.base import Source
 from fbocc_core.training.clips import CLIP_FRAMES, Example
-from fbocc_core.training.stretches import HeldOut, hold_out, labelled_places
+from fbocc_core.training.stretches import HeldOut, hold_out, labelled_places, usual_period_ns
 
 _REMEMBERED_FRAMES = 100
 
@@ -97,6 +97,10 @@ class RecordedClips:
         factors = repeat_factors(counts > 0)
         self._chances = factors / factors.sum()
 
+    def seconds(self) -> float:
+        """How much of the recording is trained on."""
+        return len(self.places) * usual_period_ns(self._source, self.places[-1]) / 1e9
+
     def draw(self, rng: np.random.Generator) -> Iterator[list[Example]]:
         # A short recording is drawn from over and over, and decoding it again would be much of the work.
         remembered: dict[tuple[str, int], Example] = {}
@@ -122,13 +126,11 @@ class RecordedClips:
 
     def _example(self, frame: Frame) -> Example:
         labels = self._labels(frame)
+        # Occ3D's way for a network of cameras alone. A small one needs all the voxels that it can get.
+        if not self._architecture.lidar and labels.mask_camera is not None:
+            labels = replace(labels, mask_lidar=None)
         truth = StoredTruth.of(labels, prepare(frame, self._config))
-        example = Example.of(frame, truth.scans, truth, self._architecture.image_size)
-        return (
-            example
-            if labels.mask_camera is None
-            else replace(example, camera_mask=(labels.grid, labels.mask_camera))
-        )
+        return Example.of(frame, truth.scans, truth, self._architecture.image_size)
 
     def _labels(self, frame: Frame) -> Labels:
         path = label_path(self._folder, frame.sequence, frame.name)

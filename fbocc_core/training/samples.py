@@ -109,7 +109,6 @@ class Batches(IterableDataset[Batch]):
                 window,
                 self.config.grid.range,
                 self.architecture,
-                lidar and self.architecture.lidar,
             )
             yield Batch((example.name,), inputs[0], targets, tuple(zip(inputs[1:], warps, strict=True)))
 

@@ -58,7 +58,7 @@ def hold_out(places: list[Place], source: Source) -> tuple[list[Place], HeldOut]
             f"Fine-tuning holds frames out, so it needs at least 3 with labels, not {len(places)}."
         )
     cut = len(places) - min(math.ceil(_HELD_SHARE * len(places)), _MOST_HELD)
-    first, period_ns = places[cut], _period_ns(source, places[cut])
+    first, period_ns = places[cut], usual_period_ns(source, places[cut])
     near = sum(
         place.sequence == first.sequence and (first.number - place.number) * period_ns <= SPAN_NS
         for place in places[:cut]
@@ -67,7 +67,7 @@ def hold_out(places: list[Place], source: Source) -> tuple[list[Place], HeldOut]
     return _in_stretches(places[: cut - gap]), HeldOut(_in_stretches(places[cut:]), gap == near)
 
 
-def _period_ns(source: Source, place: Place) -> float:
+def usual_period_ns(source: Source, place: Place) -> float:
     """The usual time between the frames just before this one."""
     stamps = [frame.stamp_ns for frame in islice(source.frames(place.sequence, max(place.number - 9, 0)), 10)]
     steps = [later - earlier for earlier, later in pairwise(stamps)]

@@ -37,10 +37,9 @@ def make_targets(
     grid: Grid,
     reach: float,
     architecture: Architecture,
-    lidar: bool = True,
 ) -> Targets:
     """For the last of a clip's frames so far."""
-    semantics, observed = so_far[-1].labels(grid, lidar)
+    semantics, observed = so_far[-1].labels(grid)
     x, y = (
         np.float32(grid.origin[axis] + grid.voxel_size * (np.arange(grid.shape[axis]) + 0.5))
         for axis in (0, 1)

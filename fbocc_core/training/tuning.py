@@ -19,11 +19,13 @@ from fbocc_core.models.weights import load_weights, serialise
 from fbocc_core.training.validation import Score, Trial, try_out
 
 REPORT = "report.json"
+STEPS_PER_SECOND, FEWEST_STEPS, MOST_STEPS = 30, 100, 10_000  # more would learn the recording by heart
 RECIPE = {
-    "steps": 1000,
     "batch_size": 2,
-    "crop": 0,  # every picture is encoded in any case, so all that it shows may as well teach
-    "learning_rate": 5e-4,
+    "learning_rate": 6e-4,  # faster, and the lidar's classes are forgotten
+    "camera_rate": 6.0,
+    "depth_weight": 2.0,
+    "fixed_norms_from": 0.0,  # two samples of one place have statistics that no other place shares
     "free_weight": 1.0,  # labels leave out much free space, and cameras would learn to fill the sky
     "turn_share": 0.5,  # or a short recording's layout is learnt by heart
     "backbone_rate": 0.0,  # it would learn a short recording's pictures by heart
@@ -42,9 +44,10 @@ _COLUMNS = {
 }
 
 
-def with_recipe(config: Config) -> Config:
-    """The recipe's value for each setting that the user has not set."""
-    unset = {key: value for key, value in RECIPE.items() if key not in config.training.model_fields_set}
+def with_recipe(config: Config, seconds: float) -> Config:
+    """The recipe's value for each setting that the user has not set, for so long a recording."""
+    recipe = RECIPE | {"steps": min(max(round(STEPS_PER_SECOND * seconds), FEWEST_STEPS), MOST_STEPS)}
+    unset = {key: value for key, value in recipe.items() if key not in config.training.model_fields_set}
     return config.model_copy(update={"training": config.training.model_copy(update=unset)})
 
 
