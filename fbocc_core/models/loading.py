@@ -12,7 +12,7 @@ from fbocc_core.models.card import Card, R50Card
 from fbocc_core.models.cuda_graph import Replay
 from fbocc_core.models.device import choose_device, choose_dtype
 from fbocc_core.models.exported.predictor import GraphPredictor
-from fbocc_core.models.int8 import Int8ResNet, int8_runs
+from fbocc_core.models.int8 import Int8ResNet, in_int8, int8_runs
 from fbocc_core.models.interface import Predictor
 from fbocc_core.models.network import Network
 from fbocc_core.models.onednn import fuse, onednn_runs, pack_linears
@@ -47,12 +47,13 @@ def load_predictor(config: Config) -> Predictor | None:
 def _own_predictor(name: str, network: Network, card: Card | R50Card, config: Config) -> NetworkPredictor:
     identity, (device, dtype) = _identity(name, card, config), _hardware(config)
     shallow = network.architecture.backbone_stages == 2  # rounding adds up with depth
-    if config.model.precision == "auto" and device.type == "cpu" and shallow and int8_runs():
+    int8 = config.model.precision == "auto" and device.type == "cpu" and shallow and int8_runs()
+    if int8:
         encoder: Any = network.cameras.encoder
         encoder.backbone = Int8ResNet(encoder.backbone, dtype)
     frozen = network.freeze(dtype).to(device)
     if device.type == "cpu" and onednn_runs(dtype):
-        pack_linears(fuse(frozen, dtype))
+        pack_linears(fuse(frozen, dtype, in_int8 if int8 and dtype == torch.float32 else None))
     return NetworkPredictor(frozen, *identity, device, dtype, config.model.backward_cameras)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fbocc_core.models.blocks import ConvNorm, Residual
 from fbocc_core.models.sparse import SparseConv
 
-Substitute = Callable[[str, ConvNorm, torch.dtype], nn.Module | None]
+Substitute = Callable[[str, nn.Conv2d | nn.Conv3d, bool], nn.Module | None]  # name, layer, with ReLU
 _OPS = torch.ops.mkldnn
 
 
@@ -30,12 +30,9 @@ def fuse(
     """Replace a network's convolutions in place, once its norms are folded. `substitute` picks first."""
     if isinstance(module, SparseConv):  # it uses only its convolution's weights
         return module
-    if isinstance(module, ConvNorm):
-        return (substitute and substitute(name, module, dtype)) or PackedConv.like(
-            module.conv.to(dtype), module.relu
-        )
-    if isinstance(module, nn.Conv2d | nn.Conv3d):
-        return PackedConv.like(module.to(dtype))
+    if isinstance(module, ConvNorm | nn.Conv2d | nn.Conv3d):
+        conv, relu = (module.conv, module.relu) if isinstance(module, ConvNorm) else (module, False)
+        return (substitute and substitute(name, conv, relu)) or PackedConv.like(conv.to(dtype), relu)
     if isinstance(module, Residual):
         cast(ConvNorm, module.branch[-1]).relu = True
     for own, child in list(module.named_children()):

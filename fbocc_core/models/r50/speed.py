@@ -1,6 +1,7 @@
 """The same network, faster. On a CPU that means fewer products, and pieces that fit the cache."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -9,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fbocc_core.allocator import return_freed_memory
-from fbocc_core.models.blocks import ConvNorm
 from fbocc_core.models.onednn import fuse, onednn_runs
 from fbocc_core.models.r50.network import R50
 from fbocc_core.models.r50.sizes import VOXELS
@@ -28,7 +28,7 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
     """Make it fast, in place."""
     network.dtype = dtype
     if device.type == "cpu" and onednn_runs(dtype):
-        fuse(network, dtype, _winograd)
+        fuse(network, dtype, partial(_winograd, dtype))
         network.images, network.history.slabs = InTurn(network.images), 50
         network.pyramid = SlabPyramid(cast(Pyramid, network.pyramid))
         network.head = SlabHead(cast(Head, network.head))
@@ -44,9 +44,9 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
     return network.to(device)
 
 
-def _winograd(name: str, layer: ConvNorm, dtype: torch.dtype) -> nn.Module | None:
+def _winograd(dtype: torch.dtype, name: str, conv: nn.Conv2d | nn.Conv3d, relu: bool) -> nn.Module | None:
     chosen = name.startswith(_WINOGRAD_IN_FLOAT32 if dtype == torch.float32 else _WINOGRAD_IN_HALVES)
-    return WinogradConv(layer.conv, layer.relu) if chosen and WinogradConv.can_replace(layer.conv) else None
+    return WinogradConv(conv, relu) if chosen and WinogradConv.can_replace(conv) else None
 
 
 class InTurn(nn.Module):
