@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -20,8 +21,8 @@ from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.mapping.sight import Sight
 from fbocc_core.mapping.steadying import steadied
 from fbocc_core.mapping.watch import Status, Watch, check_poses
-from fbocc_core.models.interface import Anticipating, Appraisal, Predictor, RigBound
-from fbocc_core.result import Measurement, Prediction, Result, Voxels
+from fbocc_core.models.interface import Answer, Anticipating, Appraisal, Predictor, RigBound
+from fbocc_core.result import Measurement, Result, Voxels
 
 
 @dataclass
@@ -66,13 +67,13 @@ class Pipeline:
         measured = self.measure(frame)
         return self.conclude(measured, self.predict(measured))
 
-    def measure(self, frame: Frame) -> Measured:
+    def measure(self, frame: Frame, overlapping: bool = False) -> Measured:
         """The first of a step's three parts. Each takes the frames in order, and they may overlap."""
         seconds: dict[str, float] = {}
         with _timed(seconds, "prepare"):
             check_poses(frame)
             if isinstance(self.predictor, Anticipating):
-                self.predictor.anticipate(frame, self.grid)
+                self.predictor.anticipate(frame, self.grid, overlapping)
             rig = self.predictor.appraise(frame) if isinstance(self.predictor, RigBound) else Appraisal()
             instant = rig.camera or frame
             pose, stamp_ns = instant.world_from_ego, frame.stamp_ns
@@ -90,7 +91,7 @@ class Pipeline:
             sighting = self._costs.look(scans, views, status)
         return Measured(frame, at_grid, status, coarse, fine, sighting, self._costs, self._past, seconds)
 
-    def predict(self, measured: Measured) -> Prediction | None:
+    def predict(self, measured: Measured) -> Answer:
         frame, past, prediction = measured.frame, measured.past, None
         with _timed(measured.seconds, "predict"):
             if self.predictor and (frame.cameras or measured.coarse.scans):
@@ -98,7 +99,8 @@ class Pipeline:
                 prediction, past.history = self.predictor.predict(frame, measured.coarse, history)
         return prediction
 
-    def conclude(self, measured: Measured, prediction: Prediction | None) -> Result:
+    def conclude(self, measured: Measured, answer: Answer) -> Result:
+        prediction = answer.result() if isinstance(answer, Future) else answer
         _, frame, status, coarse, detail, sighting, costs, past, seconds = measured
         pose = frame.world_from_ego
         with _timed(seconds, "merge"):

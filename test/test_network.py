@@ -19,7 +19,7 @@ from fbocc_core.models.architecture import PRESETS
 from fbocc_core.models.cameras import forward_projection
 from fbocc_core.models.history import warp_table
 from fbocc_core.models.inputs import encode, stack
-from fbocc_core.models.int8 import Int8ResNet, int8_runs
+from fbocc_core.models.int8 import Int8Conv, Int8ResNet, int8_runs
 from fbocc_core.models.loading import load_predictor
 from fbocc_core.models.network import Network
 from fbocc_core.models.observation import decode_photos
@@ -28,6 +28,8 @@ from fbocc_core.models.projection_tables import projection_tables
 from fbocc_core.models.sparse import Sites, SparseConv
 from fbocc_core.models.sums import weighted_sums
 from fbocc_core.models.weights import Card, load_weights, serialise
+from fbocc_core.offline import runner
+from fbocc_core.pipeline import Pipeline
 
 COMPACT, GRID = PRESETS["compact"], small_config().grid.build()
 SMALL_FULL = PRESETS["full"].model_copy(
@@ -117,7 +119,9 @@ def test_compact_keeps_to_its_budget_with_six_cameras():
         network.glance, decode_photos(frame, IMAGE_SIZE), Grid()
     )  # on this thread, to be counted
     with FlopCounterMode(display=False) as counter:
-        network.run(frame, frame.world_from_ego, measure(frame, Grid()), glance, history)
+        network.decode(
+            network.encode(frame, frame.world_from_ego, measure(frame, Grid()), glance, history)[0]
+        )
     assert 8e9 < counter.get_total_flops() < 13e9
 
 
@@ -248,3 +252,27 @@ def test_the_backbone_in_int8_stays_near_float32():
             encoder.backbone(normalised), Int8ResNet(encoder.backbone, torch.float32)(normalised), strict=True
         ):
             assert (coded - exact).norm() < 0.2 * exact.norm()
+
+
+@pytest.mark.skipif(not int8_runs(), reason="it needs AVX2 and a recent torch")
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("relu", [False, True])
+@torch.inference_mode()
+def test_a_convolution_in_int8_stays_near_float32_over_any_range(stride, relu):
+    torch.manual_seed(0)
+    layer, noise = blocks.conv(2, 32, 32, stride=stride), torch.randn(1, 9, 14, 32).movedim(-1, 1)
+    coded = Int8Conv(layer, relu)
+    for x in (noise, noise.relu(), 1000 * noise + 500, -noise.abs() - 1, noise.abs() + 1, 0 * noise):
+        for plus in (None, torch.randn_like(layer(x))):
+            exact = layer(x) + (0 if plus is None else plus)
+            assert (coded(x, plus) - (exact.relu() if relu else exact)).norm() < 0.03 * exact.norm()
+
+
+def test_overlapping_frames_give_what_single_steps_do():
+    pipeline, overlapped = Pipeline.from_config(small_config()), []
+    single = [pipeline.step(frame) for frame in frames()]
+    pipeline.reset()
+    runner.run(frames(), pipeline, [lambda _, result: overlapped.append(result)])
+    for one, other in zip(single, overlapped, strict=True):
+        assert np.abs(one.voxels.probability - other.voxels.probability).mean() < 0.002
+        assert (one.voxels.semantics == other.voxels.semantics).mean() > 0.998

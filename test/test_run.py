@@ -131,7 +131,9 @@ def test_a_frame_that_raises_costs_that_frame_only(fbocc, drive, options, tmp_pa
             yield frame
 
     monkeypatch.setattr(type(source), "frames", one_unreadable)
-    monkeypatch.setattr(Pipeline, "measure", lambda self, f: 1 / 0 if f.name == names[2] else step(self, f))
+    monkeypatch.setattr(
+        Pipeline, "measure", lambda self, f, **how: 1 / 0 if f.name == names[2] else step(self, f, **how)
+    )
     outcome = fbocc("run", drive, *options)
     assert outcome.status == 1 and "2 of 4 frames were lost" in outcome.text
     assert written(tmp_path / "out") == [names[0], names[3]]
@@ -160,7 +162,7 @@ def test_a_disk_that_fails_ends_the_run(fbocc, drive, options, tmp_path):
 
 
 def test_ctrl_c_in_a_kernel_is_not_taken_for_a_bad_frame(drive, monkeypatch):
-    def kernel(*_):
+    def kernel(*_, **__):
         try:
             raise KeyboardInterrupt
         finally:

@@ -13,7 +13,7 @@ class ModelConfig(Group):
     augment: bool = setting(False, "Average over a mirror image and three scales. Six times slower.")
     device: str = setting("auto", "`auto`, `cpu`, `cuda` or `cuda:N`.", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     precision: Precision = setting(
-        "auto", "`auto` is the fastest that the device has. On x86, `compact`'s image backbone is then int8."
+        "auto", "`auto` is the fastest that the device has. On x86, parts of `compact` are then int8."
     )
     backward_cameras: tuple[str, ...] = setting(
         (), "The frame ids of the cameras that backward projection reads. Empty means all."

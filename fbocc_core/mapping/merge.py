@@ -81,18 +81,21 @@ def _measured(state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _merge(measured: np.ndarray, chance: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, ...]:
     shape, layers = measured.shape, measured.shape[2]
     own, guess, labels = measured.ravel(), chance.ravel(), classes.ravel()
-    semantics, state, probability = np.empty_like(own), own.copy(), np.empty(len(own), np.float32)
+    semantics, state, probability = np.empty_like(own), np.empty_like(own), np.empty(len(own), np.float32)
+    # Without branches, so that it compiles to vector instructions.
+    below = np.empty_like(own)
+    for i in range(len(own) - 1):
+        below[i + 1] = own[i]
+    below[::layers] = STATE_UNKNOWN
     for i in range(len(own)):
-        hit, unknown = own[i] == STATE_OCCUPIED, own[i] == STATE_UNKNOWN
         p = guess[i] if guess[i] == guess[i] else np.float32(0.499)  # not a number: no guess
-        semantics[i] = (labels[i] if labels[i] < FREE else 0) if hit | (unknown & (p >= 0.5)) else FREE
+        label, under, hit, likely = labels[i], below[i], own[i] == STATE_OCCUPIED, p >= np.float32(0.5)
+        # Rays may only have grazed a voxel that none passed beneath. Ground also rests on ground.
+        on_ground = (under == STATE_OCCUPIED) & (label >= FIRST_GROUND) & (label <= LAST_GROUND)
+        grazed = (own[i] == STATE_FREE) & likely & (label < FREE) & ((under == STATE_UNKNOWN) | on_ground)
+        unknown = (own[i] == STATE_UNKNOWN) | grazed
+        named = label if label < FREE else np.uint8(0)
+        semantics[i] = named if hit | (unknown & likely) else np.uint8(FREE)
+        state[i] = np.uint8(STATE_UNKNOWN) if grazed else own[i]
         probability[i] = p if unknown else np.float32(hit)
-    for i in range(len(own)):
-        if (own[i] == STATE_FREE) & (guess[i] >= 0.5) and labels[i] < FREE:
-            # Rays may only have grazed a voxel that none passed beneath. Ground also rests on ground.
-            below = own[i - 1] if i % layers else STATE_UNKNOWN
-            if below == STATE_UNKNOWN or (
-                below == STATE_OCCUPIED and FIRST_GROUND <= labels[i] <= LAST_GROUND
-            ):
-                semantics[i], state[i], probability[i] = labels[i], STATE_UNKNOWN, guess[i]
     return semantics.reshape(shape), state.reshape(shape), probability.reshape(shape)

@@ -88,21 +88,25 @@ def _bits(logits: Tensor) -> np.ndarray:
 
 @kernel
 def _best(columns: np.ndarray, cells: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    classes, last, shift = (
-        np.zeros(wanted.shape, np.uint8),
-        columns.shape[3] - 1,
-        np.uint32(32 - 8 * cells.itemsize),
-    )
-    for sample, x, y in np.ndindex(wanted.shape[:3]):
-        for z in range(wanted.shape[3]):
-            if wanted[sample, x, y, z]:
-                best, top = 0, np.float32(-np.inf)
-                for label in range(CLASS_COUNT):
-                    own = np.uint32(columns[sample, x, y, min(z, last), label] << shift)
-                    cell = np.uint32(cells[sample, x >> 1, y >> 1, z, label] << shift)
-                    score = own.view(np.float32) + cell.view(np.float32)
-                    best, top = label if score > top else best, max(top, score)
-                classes[sample, x, y, z] = best
+    """Floats are compared as integers that carry their label, which compiles to vector instructions."""
+    batch, nx, ny, nz = wanted.shape
+    classes, layers, shift = np.zeros(wanted.shape, np.uint8), columns.shape[3], 32 - 8 * cells.itemsize
+    of_columns, of_cells = columns.reshape(-1), cells.reshape(-1)
+    for row in range(batch * nx):
+        sample, x = divmod(row, nx)
+        for y in range(ny):
+            for z in range(nz):
+                if wanted[sample, x, y, z]:
+                    own = np.uint64(((row * ny + y) * layers + min(z, layers - 1)) * CLASS_COUNT)
+                    cell = np.uint64((((row >> 1) * (ny >> 1) + (y >> 1)) * nz + z) * CLASS_COUNT)
+                    top = np.int32(-(2**31))
+                    for label in range(np.uint64(CLASS_COUNT)):
+                        first = np.uint32(of_columns[own + label] << shift).view(np.float32)
+                        second = np.uint32(of_cells[cell + label] << shift).view(np.float32)
+                        bits = np.float32(first + second).view(np.int32)
+                        rising = bits ^ (bits >> 31 & 0x7FFFFFFF)
+                        top = max(top, np.int32(rising & ~31 | 31 - np.int32(label)))
+                    classes[sample, x, y, z] = 31 - (top & 31)
     return classes
 
 

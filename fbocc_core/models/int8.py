@@ -1,5 +1,6 @@
 """Convolutions in 8-bit integers, which x86 CPUs multiply two to four times as fast."""
 
+import math
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -58,7 +59,7 @@ class Int8Conv(nn.Module):
         cells = x.movedim(1, -1).contiguous()
         low, high = (float(limit) for limit in cells.aminmax())
         scale = max(high - min(low, 0), -low, 1e-9) / 255
-        zero = round(np.nan_to_num(-min(low, 0) / scale))
+        zero = round(-low / scale) if low < 0 and math.isfinite(scale) else 0
         codes = torch.from_numpy(_encode(cells.numpy(), 1 / scale, zero)).movedim(-1, 1)
         if (key := (zero > 0, x.shape)) not in self._packed:  # the layout depends on both
             self._packed[key] = _OPS.qconv_prepack(

@@ -1,7 +1,7 @@
 """Running one network on frames."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from fbocc_core.geometry.poses import relative
 from fbocc_core.models.architecture import Architecture
 from fbocc_core.models.history import SPAN, Past, Warp, warp_table
 from fbocc_core.models.inputs import describe_hits, gather, pictures
-from fbocc_core.models.network import Decoded, Network
+from fbocc_core.models.network import Decoded, Encoded, Network
 from fbocc_core.models.observation import Photo, decode_photos
 from fbocc_core.models.projection_tables import Tables, projection_tables
 from fbocc_core.models.threads import Ahead, side_thread
@@ -56,7 +56,8 @@ class Glance(NamedTuple):
 
     photos: tuple[Photo, ...]
     tables: Tables
-    encoded: tuple[Tensor, Tensor] | None
+    encoded: tuple[Tensor, Tensor] | None = None
+    overlapping: bool = False  # whether other frames are under way
 
 
 @dataclass(eq=False)
@@ -70,19 +71,22 @@ class NetworkPredictor:
 
     def __post_init__(self) -> None:
         self._glances = Ahead[Glance](self.thread())
+        self._decoder = self.thread()
 
-    def anticipate(self, frame: Frame, grid: Grid) -> None:
+    def anticipate(self, frame: Frame, grid: Grid, overlapping: bool = False) -> None:
         size = self.network.architecture.image_size
-        self._glances.begin(frame, lambda: self.glance(decode_photos(frame, size), grid))
+        self._glances.begin(frame, lambda: self.glance(decode_photos(frame, size), grid, overlapping))
 
     def predict(
         self, frame: Frame, measurement: Measurement, history: History | None
-    ) -> tuple[Prediction, History]:
+    ) -> tuple[Prediction | Future[Prediction], History]:
         self.anticipate(frame, measurement.grid)
         glance = self._glances.take(frame).result
-        state, decoded, history = self.run(frame, frame.world_from_ego, measurement, glance, history or ())
-        with torch.inference_mode():
-            return Prediction(*(grid[0].cpu().numpy() for grid in decoded.verdict(state))), history
+        encoded, history = self.encode(frame, frame.world_from_ego, measurement, glance, history or ())
+        # The next frame needs only the history. A sparse decoder's maps are too large to keep waiting.
+        if glance().overlapping and not self.network.architecture.volumetric:
+            return self._decoder.submit(self._verdict, encoded), history
+        return self._verdict(encoded), history
 
     def thread(self) -> ThreadPoolExecutor:
         return (
@@ -91,36 +95,45 @@ class NetworkPredictor:
             else side_thread("network")
         )
 
-    def glance(self, photos: tuple[Photo, ...], grid: Grid) -> Glance:
+    def glance(self, photos: tuple[Photo, ...], grid: Grid, overlapping: bool = False) -> Glance:
         architecture = self.network.architecture
         tables = projection_tables(photos, grid, architecture, self.backward_cameras)
-        if not photos:
-            return Glance(photos, tables, None)
+        # A lone frame's images are encoded sooner by all cores, a little later, than by some of them now.
+        if not (photos and overlapping):
+            return Glance(photos, tables, None, overlapping)
         images, rays = (
             torch.from_numpy(each).to(self.device) for each in (pictures(photos, architecture), tables.rays)
         )
         with torch.inference_mode(), self._precision():
-            return Glance(photos, tables, self.network.cameras.encoder(images, rays))
+            return Glance(photos, tables, self.network.cameras.encoder(images, rays), overlapping)
 
-    def run(
+    def encode(
         self,
         frame: Frame,
         pose: np.ndarray,
         measurement: Measurement,
         glance: Callable[[], Glance],
         history: History,
-    ) -> tuple[Tensor, Decoded, History]:
-        """Also returns the measured state on the device. `glance` is called late, as it may have to wait."""
+    ) -> tuple[Encoded, History]:
+        """`glance` is called late, as it may have to wait."""
         architecture = self.network.architecture
         history, pasts = recall(history, frame, pose, measurement.grid, architecture)
         hits = describe_hits(measurement, architecture)
-        photos, tables, images = glance()
+        photos, tables, images, _ = glance()
         inputs = gather(measurement, hits, photos, tables, architecture).to(self.device)
         with torch.inference_mode(), self._precision():
             encoded = self.network.encode(inputs, pasts, images)
-            decoded = self.network.decode(encoded)
         memory = Memory(encoded.memory, frame.stamp_ns, pose)
-        return inputs.state, decoded, remember(history, memory, architecture)
+        return encoded, remember(history, memory, architecture)
+
+    def decode(self, encoded: Encoded) -> Decoded:
+        with torch.inference_mode(), self._precision():
+            return self.network.decode(encoded)
+
+    @torch.inference_mode()
+    def _verdict(self, encoded: Encoded) -> Prediction:
+        grids = self.decode(encoded).verdict(encoded.inputs.state)
+        return Prediction(*(grid[0].cpu().numpy() for grid in grids))
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)

@@ -28,9 +28,9 @@ class Ahead(Generic[T]):
 
 
 def side_thread(name: str) -> ThreadPoolExecutor:
-    """One thread, on which torch uses half of the cores."""
+    """One thread, on which torch uses a third of the cores: a run has three such."""
     cores, executor = torch.get_num_threads(), ThreadPoolExecutor(1, name)
     # torch settles a thread's number when it first asks, so it asks before it sets.
-    executor.submit(lambda: torch.set_num_threads(max(1, min(cores, torch.get_num_threads()) // 2))).result()
-    torch.set_num_threads(cores)  # or every later thread would start with half
+    executor.submit(lambda: torch.set_num_threads(max(1, min(cores, torch.get_num_threads()) // 3))).result()
+    torch.set_num_threads(cores)  # or every later thread would start with as few
     return executor

@@ -20,7 +20,7 @@ Output = Callable[[Frame, Result], object]
 
 T = TypeVar("T")
 
-OVERLAP = 2  # frames that are begun before an earlier one is concluded
+OVERLAP = 3  # frames that are begun before an earlier one is concluded
 QUEUE_LENGTH = 3  # frames on either side of the step
 HOPELESS_AFTER = 10  # equal errors before any frame has worked: the fault is the recording's, not a frame's
 
@@ -109,7 +109,7 @@ def _stepped(frames: Iterable[Frame | Lost], pipeline: Pipeline, sensors: Sensor
     with predictor.thread() if isinstance(predictor, Anticipating) else ThreadPoolExecutor(1) as network:
 
         def begin(frame: Frame) -> Callable[[], Outcome]:
-            measured = pipeline.measure(frame.showing(sensors))
+            measured = pipeline.measure(frame.showing(sensors), overlapping=True)
             predicted = network.submit(pipeline.predict, measured)
             return lambda: _attempt(frame, lambda: (frame, pipeline.conclude(measured, predicted.result())))
 

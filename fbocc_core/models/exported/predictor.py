@@ -31,7 +31,7 @@ class GraphPredictor:
         self._decoders = ThreadPoolExecutor(torch.get_num_threads(), "decode")
         self._views = Ahead[tuple[tuple[Photo, ...], Tables]](ThreadPoolExecutor(1, "tables"))
 
-    def anticipate(self, frame: Frame, grid: Grid) -> None:
+    def anticipate(self, frame: Frame, grid: Grid, overlapping: bool = False) -> None:
         self._views.begin(frame, lambda: self._view(frame, grid))
 
     def thread(self) -> ThreadPoolExecutor:
