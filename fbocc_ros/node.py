@@ -11,7 +11,6 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
-from fbocc_core.allocator import keep_freed_memory
 from fbocc_core.calibration import checker
 from fbocc_core.config import Config
 from fbocc_core.config.sensors import SensorsConfig
@@ -123,7 +122,6 @@ class OccupancyNode(LifecycleNode):
 
 
 def main() -> None:
-    keep_freed_memory()  # or faulting in each image's pages is most of the cost of receiving it
     sys.setswitchinterval(0.001)  # the pipeline waits this long for the GIL after each kernel
     with ros_process("occupancy"):
         node = OccupancyNode()
