@@ -18,6 +18,7 @@ from fbocc_core.config.loading import load_config
 from fbocc_core.errors import InputError
 from fbocc_core.geometry.poses import from_euler, relative, transform
 from fbocc_core.inspection.body import find_body
+from fbocc_core.inspection.ground import find_ground
 from fbocc_core.inspection.tf_tree import euler_of
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.sim.drive import Drive, random_plan
@@ -37,7 +38,7 @@ def street():
     """A simulated drive with a wide load, and a camera whose picture does not matter."""
     lidar = random_lidar(np.random.default_rng(3), 16)
     lidar = replace(lidar, ego_from_lidar=from_euler((0.5, 0, 1.9), 0.0, 0.1, 2.0))
-    plan = random_plan((12,), 14, (64, 32))  # not in a dip, where the ground is no plane
+    plan = random_plan((11,), 14, (64, 32))  # through a dip
     drive = Drive(replace(plan, style=STYLES["city"], speed=4.0, rate=5, cameras=[], lidar=lidar), "drive")
     load = transform(np.linalg.inv(lidar.ego_from_lidar), LOAD).astype(np.float32)
     frames = []
@@ -258,3 +259,27 @@ def test_the_missing_extra_is_named(tmp_path):
 def test_real_recordings(shared, name, words):
     done = CliRunner().invoke(app, ["inspect", str(shared / "data" / name)], catch_exceptions=False)
     assert done.exit_code == 0 and words in done.output
+
+
+def rings_on_ground(rng, radii, bends):
+    """The returns of level rings, on ground that is level at the origin and bends along x and y."""
+    radius, angle = np.meshgrid(radii, np.linspace(0, 2 * np.pi, 900))
+    xy = np.c_[(radius * np.cos(angle)).ravel(), (radius * np.sin(angle)).ravel()]
+    return np.c_[xy, xy**2 @ bends / 2 + rng.normal(0, 0.01, len(xy))]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_ground_under_the_lidar_is_found_in_a_dip_and_on_a_crest(seed):
+    rng = np.random.default_rng(seed)
+    points = rings_on_ground(rng, [5, 6, 7.5, 9, 11, 14], rng.uniform(-1, 1, 2) / (150, 400))
+    base_from_ground = from_euler((0, 0, -rng.uniform(0, 1)), *rng.uniform(-0.2, 0.2, 3))
+    found = find_ground(
+        [(transform(base_from_ground, np.array([0, 0, 1.8])), transform(base_from_ground, points))]
+    )
+    assert found.height == pytest.approx(np.linalg.inv(base_from_ground)[2, 3], abs=0.02)
+    assert found.normal @ base_from_ground[:3, 2] > np.cos(np.radians(0.2))
+
+
+def test_one_ring_of_returns_is_taken_for_flat_ground():
+    points = rings_on_ground(np.random.default_rng(0), [12], np.zeros(2))
+    assert find_ground([(np.array([0, 0, 3.0]), points)]).height == pytest.approx(0, abs=0.01)

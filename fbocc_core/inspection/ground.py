@@ -11,6 +11,7 @@ _THICKNESS = 0.06
 _STEEPEST = 0.75  # the cosine of the most that a lidar may be tilted
 _LEAST_POINTS = 40
 _TRIALS = 200
+_REFITS, _STIFFNESS = 10, 0.3
 
 
 class Ground(NamedTuple):
@@ -35,7 +36,7 @@ def find_ground(scans: Sequence[tuple[np.ndarray, np.ndarray]]) -> Ground | None
 
 
 def _plane(origin: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-    """The plane below the lidar with the most returns on it and the fewest under it."""
+    """It starts from the plane below the lidar with the most returns on it and the fewest under it."""
     distance = np.linalg.norm(points - origin, axis=1)
     near = points[(distance > _REACH[0]) & (distance < _REACH[1])].astype(np.float64)
     # The lowest return of each column, so that walls and decks, however densely hit, count by their area.
@@ -53,7 +54,21 @@ def _plane(origin: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> 
     votes[(normals[:, 2] < _STEEPEST) | (normals @ origin - levels < 2 * _THICKNESS)] = 0
     if votes.max() < max(_LEAST_POINTS, len(near) / 10):
         return None
-    on_it = near[np.abs(heights[:, votes.argmax()]) < _THICKNESS]
-    normal = np.linalg.eigh(np.cov(on_it.T))[1][:, 0]
-    normal *= np.sign(normal[2])
-    return np.r_[normal, -normal @ on_it.mean(axis=0)]
+    return _tangent(near, np.abs(heights[:, votes.argmax()]) < _THICKNESS, origin)
+
+
+def _tangent(points: np.ndarray, on_it: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Roads have dips and crests, where a plane through far returns misses the ground under the lidar."""
+    axes = np.linalg.eigh(np.cov(points[on_it].T))[1]  # the normal, and two along the plane
+    heights, u, v = ((points - origin) @ axes).T
+    terms = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=1)
+    weighted = terms / (1 + u * u + v * v)[:, None]  # the nearest returns tell the most
+    # One ring of returns fits a bowl as well as a plane, so bending has a price.
+    stiffness = np.diag([0, 0, 0, 1, 1, 1]) * _STIFFNESS * on_it.sum()
+    for slack in np.geomspace(3, 1, _REFITS):  # wide at first, to take in the rings off the plane
+        rows = weighted[on_it].T
+        fit = np.linalg.lstsq(rows @ terms[on_it] + stiffness, rows @ heights[on_it], rcond=None)[0]
+        on_it = np.abs(heights - terms @ fit) < slack * _THICKNESS
+    normal = axes @ (1, -fit[1], -fit[2])
+    normal /= np.copysign(np.linalg.norm(normal), normal[2])
+    return np.r_[normal, -normal @ (origin + fit[0] * axes[:, 0])]
