@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbocc_core.kernel import inlined, kernel
+from fbocc_core.kernel import kernel
 
 # A bin's fields: its lowest return's range, height and range-image row, and the top of what stands on it.
 RANGE, LOW, ROW, HIGH = 0, 1, 2, 3
@@ -32,25 +32,25 @@ class Limits(NamedTuple):
     cell: float
 
 
-@inlined
+@kernel
 def _roughness(limits: Limits) -> float:
     return max(limits.step / 2, 0.04)  # never under a lidar's noise
 
 
-@inlined
+@kernel
 def _expected(anchors: np.ndarray, a: int, distance: float) -> tuple[float, float]:
     """The band that the ground is expected in beyond an anchor: it keeps its slope or levels off."""
     run, slope, z = distance - anchors[a, RANGE], anchors[a, SLOPE], anchors[a, LOW]
     return z + min(slope, 0) * run, z + max(slope, 0) * min(run, TRUST * anchors[a, SPAN])
 
 
-@inlined
+@kernel
 def _chord(anchors: np.ndarray, a: int, far: float, far_z: float, distance: float) -> float:
     share = (distance - anchors[a, RANGE]) / max(far - anchors[a, RANGE], 1e-3)
     return anchors[a, LOW] + (far_z - anchors[a, LOW]) * min(max(share, 0.0), 1.0)
 
 
-@inlined
+@kernel
 def is_foot(bins: np.ndarray, b: int, limits: Limits) -> bool:
     """Whether something rises steeply from a bin's lowest return."""
     for other in range(max(b - 1, 0), min(b + 4, len(bins))):
@@ -61,13 +61,13 @@ def is_foot(bins: np.ndarray, b: int, limits: Limits) -> bool:
     return False
 
 
-@inlined
+@kernel
 def _is_flat(bins: np.ndarray, b: int, limits: Limits) -> bool:
     tilt = limits.slope * max(limits.cell - 0.2, 0)  # a coarse bin holds a stretch of hill
     return bins[b, HIGH] - bins[b, LOW] <= _roughness(limits) + tilt and not is_foot(bins, b, limits)
 
 
-@inlined
+@kernel
 def _without_outliers(anchors: np.ndarray, top: int, distance: float, z: float, limits: Limits) -> int:
     """The last anchor that stands, once a new return shows that later ones were on a bump or in a pit."""
     a = top
@@ -88,7 +88,7 @@ def _without_outliers(anchors: np.ndarray, top: int, distance: float, z: float, 
     return top
 
 
-@inlined
+@kernel
 def _not_undercut(
     anchors: np.ndarray, top: int, distance: float, z: float, eye: float, limits: Limits
 ) -> int:
@@ -98,13 +98,13 @@ def _not_undercut(
     return top
 
 
-@inlined
+@kernel
 def _is_break(anchors: np.ndarray, a: int, limits: Limits) -> bool:
     """Whether the ground fell just before an anchor, or rose out of sight."""
     return anchors[a, RISE] < -limits.step or anchors[a, LIFT] - anchors[a - 1, LIFT] > limits.step
 
 
-@inlined
+@kernel
 def _slope_onward(bins: np.ndarray, b: int, gap: float, foot_hidden: bool, limits: Limits) -> float:
     """The slope of the even ground that follows a bin after a gap, or NaN if none does."""
     last, length, returns = b, BASELINE if foot_hidden else BASELINE / 2, 3 if foot_hidden else 1

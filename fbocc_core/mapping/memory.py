@@ -87,12 +87,10 @@ def _undercut(points: np.ndarray, verdicts: np.ndarray, ground: float) -> None:
 
 @kernel
 def _recall(rows: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    points, flat = np.empty(3 * len(rows), np.float32), rows.reshape(-1)
+    points, pose = np.empty((len(rows), 3), np.float32), pose.copy()
     for i in range(len(rows)):
-        points[3 * i], points[3 * i + 1], points[3 * i + 2] = apply(
-            pose, flat[5 * i], flat[5 * i + 1], flat[5 * i + 2]
-        )
-    return points.reshape(-1, 3)
+        points[i, 0], points[i, 1], points[i, 2] = apply(pose, rows[i, 0], rows[i, 1], rows[i, 2])
+    return points
 
 
 @kernel
