@@ -12,6 +12,7 @@ import pytest
 import torch
 from simulated import clip, small_config
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from test_cuda import needs_gpu
 
 from fbocc_core.errors import InputError
 from fbocc_core.geometry.grid import Grid
@@ -21,6 +22,7 @@ from fbocc_core.models.architecture import PRESETS
 from fbocc_core.models.network import Network
 from fbocc_core.models.weights import load_weights
 from fbocc_core.sources.opening import open_source
+from fbocc_core.training import echo
 from fbocc_core.training.fit import CHECKPOINT, WEIGHTS, fit, starting_network
 from fbocc_core.training.module import TrainingModule
 from fbocc_core.training.recorded import RecordedClips
@@ -95,16 +97,35 @@ def test_every_layer_gets_a_gradient_with_and_without_checkpointing(preset):
     torch.testing.assert_close(*gradients)
 
 
+def test_echoes_repeat_only_the_batches_that_fit_in_memory(monkeypatch):
+    batch = next(iter(Batches(OneClip(), small_config(**QUICK), PRESETS["compact"])))
+    monkeypatch.setattr(echo, "SHUFFLED_BYTES", 3.5 * echo._size(batch))
+    numbered = [batch._replace(names=(number,)) for number in range(30)]
+    order = np.reshape([each.names for each in echo.Echoes(numbered, 4, torch.device("cpu"))], (30, 4))
+    assert order[:, 0].tolist() == list(range(30))
+    assert set((order[:, :1] - order).flat) == {0, 1, 2}
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_the_loss_falls_on_a_gpu(tmp_path):
+    config = small_config(**QUICK, steps=20, repeats=5, augment=False)
+    load_weights(str(fit(*starting_network(config, None), OneClip(), config, tmp_path)))
+    losses = [loss for _, loss in curve(tmp_path)]
+    assert len(losses) == 20 and torch.cuda.max_memory_allocated() > 0
+    assert np.mean(losses[-3:]) < 0.9 * np.mean(losses[:3])
+
+
 def test_a_killed_run_resumes_and_its_loss_falls(drives, tmp_path):
     out = tmp_path / "run"
-    command = train_command(drives, out, steps=40, checkpoint_steps=10, augment=False)
+    command = train_command(drives, out, steps=40, checkpoint_steps=10, repeats=2, augment=False)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while not (out / CHECKPOINT).exists() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(signal.SIGKILL)
     assert process.returncode == -signal.SIGKILL
 
-    other = small_config(**QUICK, steps=41, augment=False)
+    other = small_config(**QUICK, steps=41, repeats=2, augment=False)
     network, _ = starting_network(other, None)
     with pytest.raises(InputError, match="unfinished run with another steps"):
         fit(network, None, OneClip(), other, out)

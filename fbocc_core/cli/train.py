@@ -50,6 +50,9 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network. Repeat the command to resume a run that was stopped."""
+    # Before torch and NumPy load. Their idle threads would spin on the cores that the workers need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from fbocc_core.config.loading import load_config
 
     require_writable(out)
@@ -59,8 +62,6 @@ def command(
             "The simulator makes its own labels: leave out --labels, --split and --skip-unlabelled."
         )
 
-    # Before torch loads. Its idle threads would spin on the cores that the workers need.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import tensorboard  # noqa: F401  Lightning would ask for it late, and not by its name
 
     from fbocc_core.training.clips import Clips

@@ -22,6 +22,9 @@ class TrainingConfig(Group):
     steps: int = setting(10_000, "Optimiser steps.", ge=1)
     batch_size: int = setting(4, "Samples per device in one pass.", ge=1, le=256)
     accumulate: int = setting(1, "Passes per optimiser step.", ge=1, le=256)
+    repeats: int = setting(
+        1, "How often a batch is trained on. More keeps a GPU busy when the workers cannot.", ge=1, le=64
+    )
     crop: int = setting(
         128,
         "The side of the random window that a sample covers. 0 is the whole grid.",

@@ -1,5 +1,7 @@
 """Each loss is a mean over what it is given, and 0 when it is given nothing."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -21,7 +23,8 @@ def focal(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     log_chance = -functional.cross_entropy(logits, labels, reduction="none")
     losses = -((1 - log_chance.exp()) ** 2) * log_chance
     if len(losses):
-        weights = weights * (1 + (losses >= losses.detach().kthvalue(1 + len(losses) * 3 // 4).values))
+        hardest = losses.detach().topk(math.ceil(len(losses) / 4), sorted=False).values
+        weights = weights * (1 + (losses >= hardest.min()))  # kthvalue is slow on a GPU
     return weighted_mean(losses, weights)
 
 

@@ -1,6 +1,7 @@
 """One training step, as Lightning wants it."""
 
 import copy
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,13 @@ from fbocc_core.errors import InputError
 from fbocc_core.models.history import Past
 from fbocc_core.models.network import Decoded, Encoded, Network
 from fbocc_core.training.clips import Clips
+from fbocc_core.training.echo import Echoes
 from fbocc_core.training.objective import Objective
 from fbocc_core.training.optimiser import make_optimiser, rate_factor
 from fbocc_core.training.samples import Batch, Batches
 from fbocc_core.viz.slices import top_view
+
+PREFETCHED_SAMPLES = 64  # by each worker: they last while it simulates a new drive
 
 
 class TrainingModule(lightning.LightningModule):
@@ -36,14 +40,20 @@ class TrainingModule(lightning.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._first_step = checkpoint["global_step"]
 
-    def train_dataloader(self) -> DataLoader[Batch]:
+    def train_dataloader(self) -> Iterable[Batch]:
         batches = Batches(
             self.clips, self.config, self.network.architecture, self._first_step, self.global_rank
         )
-        workers = self.recipe.workers
-        return DataLoader(
-            batches, None, num_workers=workers, prefetch_factor=16 if workers else None, collate_fn=_unchanged
+        recipe = self.recipe
+        loader = DataLoader(
+            batches,
+            None,
+            num_workers=recipe.workers,
+            prefetch_factor=max(2, PREFETCHED_SAMPLES // recipe.batch_size) if recipe.workers else None,
+            collate_fn=_unchanged,
+            pin_memory=self.device.type == "cuda",
         )
+        return Echoes(loader, recipe.repeats, self.device) if recipe.repeats > 1 else loader
 
     def configure_optimizers(self) -> Any:
         optimiser = make_optimiser(self, self.recipe)

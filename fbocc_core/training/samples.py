@@ -52,14 +52,14 @@ class Batches(IterableDataset[Batch]):
         bank, drawn = ObjectBank(self.config.grid.build()), 0
         waiting: list[Batch] = []
         for clip in self.clips.draw(rng):
-            progress = (self.first_step + drawn * workers / recipe.accumulate) / recipe.steps
+            progress = (self.first_step + drawn * workers * recipe.repeats / recipe.accumulate) / recipe.steps
             waiting += self.samples(rng, self.augmented(rng, clip, bank, progress), progress)
             waiting = [each for each in waiting if each.inputs.state.shape == waiting[-1].inputs.state.shape]
             # The queue starts short and grows, so that the first step comes soon.
             room = min(
                 SHUFFLED_BYTES
                 // (8 * waiting[-1].inputs.state.numel() + 2 * waiting[-1].inputs.images.numel()),
-                2 * drawn,
+                drawn * max(2, recipe.batch_size // 2),
                 200,
             )
             while len(waiting) >= recipe.batch_size + room:
