@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -203,7 +204,8 @@ def test_nuscenes_trains_from_occ3ds_folder_as_downloaded(shared, tmp_path):
     semantics, observed = example.labels(Grid())
     np.testing.assert_array_equal(semantics, stored["semantics"])
     np.testing.assert_array_equal(observed, stored["mask_lidar"])
-    assert next(iter(Batches(clips, config, PRESETS["compact"]))).inputs.state.shape == (2, 64, 64, 16)
+    as_in_a_worker = pickle.loads(pickle.dumps(Batches(clips, config, PRESETS["compact"])))
+    assert next(iter(as_in_a_worker)).inputs.state.shape == (2, 64, 64, 16)
 
 
 @pytest.mark.parametrize(("lidar_dropout", "shifted"), [(0.0, True), (1.0, False)])

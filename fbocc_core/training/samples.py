@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
+from fbocc_core.allocator import keep_freed_memory
 from fbocc_core.classes import STATE_UNKNOWN
 from fbocc_core.config import Config
 from fbocc_core.geometry.grid import Grid
@@ -47,6 +48,7 @@ class Batches(IterableDataset[Batch]):
         number, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         if worker:
             cv2.setNumThreads(0)
+            keep_freed_memory()  # from Python 3.14, a worker is no copy of the trainer
             os.nice(5)  # the trainer must never wait for a core
         rng = np.random.default_rng((recipe.seed, self.first_step, self.rank, number))
         bank, drawn = ObjectBank(self.config.grid.build()), 0
