@@ -7,6 +7,10 @@
 # make soak        the node for 30 minutes with faults injected
 # make parameters  rewrites docs/parameters.md from the config
 
+ifdef ROS_DISTRO
+# A sourced ROS needs the Python that it was built with, and here pyenv would follow .python-version.
+PYTHON ?= $(shell cd / && python3 -c 'import sys; print(sys.executable)')
+endif
 PYTHON ?= python3
 VENV ?= .venv
 SOAK_MINUTES ?= 30
