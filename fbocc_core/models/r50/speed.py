@@ -40,7 +40,7 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             layout = torch.channels_last if module.weight.ndim == 4 else torch.channels_last_3d
-            module.to(dtype).weight.data = module.weight.data.contiguous(memory_format=layout)
+            module.to(dtype=dtype, memory_format=layout)  # type: ignore[call-overload]
     return network.to(device)
 
 
