@@ -70,7 +70,7 @@ parameters: $(WORKSPACE)/python.done
 
 $(WORKSPACE)/python.done: pyproject.toml
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
-	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[sim,train,onnx,dev]"
+	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[sim,train,dev]"
 	@mkdir -p $(WORKSPACE) && touch $@
 
 $(WORKSPACE)/underlay.sh: requirements/ros-wheels.txt scripts/install_ros_wheels.sh $(WORKSPACE)/python.done

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from typer.testing import CliRunner
 
 from fbocc_core.cli import app
@@ -8,6 +9,7 @@ from fbocc_core.labels.simulated import write_drives
 
 
 def test_bench_reports_every_stage_beside_octomap(tmp_path):
+    pytest.importorskip("octomap", reason="needs the bench extra")
     list(write_drives(tmp_path / "drives", Grid(), drives=1, frames=3, seed=2))
     arguments = [
         "bench",
