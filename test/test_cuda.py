@@ -12,6 +12,8 @@ from fbocc_core.models.cuda_graph import Replay
 from fbocc_core.models.exported.feeds import own_feed
 from fbocc_core.models.exported.graphs import OwnGraph
 from fbocc_core.models.exported.predictor import GraphPredictor
+from fbocc_core.models.r50.network import R50
+from fbocc_core.models.r50.speed import freeze
 from fbocc_core.models.weights import load_weights
 from fbocc_core.pipeline import Pipeline
 
@@ -52,6 +54,13 @@ def test_the_graph_never_reads_a_value_back_or_takes_one_from_the_host():
     with torch.no_grad():
         probability, classes, _ = graph({name: tensor.to("meta") for name, tensor in feed.items()})
     assert probability.is_meta and probability.shape == classes.shape == (64, 64, 16)
+
+
+def test_r50s_convolutions_take_the_chosen_precision_off_the_cpu():
+    with torch.device("meta"):
+        network = freeze(R50(), torch.device("meta"), torch.bfloat16)
+    convolutions = [each for each in network.modules() if isinstance(each, torch.nn.Conv2d | torch.nn.Conv3d)]
+    assert {each.weight.dtype for each in convolutions} == {torch.bfloat16}
 
 
 @needs_gpu
