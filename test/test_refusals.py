@@ -151,6 +151,8 @@ def folder(tmp_path_factory):
     [(line, path, cause) for bad, lines in CASES for line in lines for path, cause in bad.items()],
 )
 def test_bad_input_is_refused_and_nothing_is_lost(fbocc, folder, monkeypatch, line, path, cause):
+    if ".onnx" in line + path:
+        pytest.importorskip("onnxruntime", reason="needs the onnx extra")
     monkeypatch.chdir(folder)
     before = contents(folder)
     outcome = fbocc(*line.format(path).split())
