@@ -35,9 +35,9 @@ def _figure(rng: Rng, label: int, stride: float, lean: float) -> Mesh:
     return join(parts)
 
 
-def _crouching(rng: Rng) -> Mesh:
+def _crouching(rng: Rng, hips: float) -> Mesh:
     """Sitting on the ground or on something low, squatting, or bent over some work."""
-    hips, lean, label = rng.uniform(0.15, 0.75), rng.uniform(0, 1.1), Label.PEDESTRIAN
+    lean, label = rng.uniform(0, 1.1), Label.PEDESTRIAN
     shirt, trousers, girth = tint(rng, *CLOTHES), tint(rng, *CLOTHES), rng.uniform(0.17, 0.25)
     neck = np.array([0.58 * np.sin(lean), 0, hips + 0.58 * np.cos(lean)])
     parts = [
@@ -56,9 +56,14 @@ def _crouching(rng: Rng) -> Mesh:
 
 def pedestrian(rng: Rng) -> Mesh:
     if rng.random() < 0.15:
-        return _crouching(rng)
+        return _crouching(rng, rng.uniform(0.15, 0.75))
     figure = _figure(rng, Label.PEDESTRIAN, rng.uniform(0, 0.4), rng.uniform(0, 0.4) ** 2)
     return moved(figure, (0, 0, 0), scale=rng.uniform(0.88, 1.1) if rng.random() < 0.93 else 0.7)
+
+
+def sitter(rng: Rng) -> Mesh:
+    """On a kerb or on the grass, no taller than a bin."""
+    return _crouching(rng, rng.uniform(0.05, 0.25))
 
 
 def cyclist(rng: Rng) -> Mesh:

@@ -142,3 +142,7 @@ def _roadside(ground: Ground, road: Road, side: int) -> None:
                 site.things.append(Thing(site.variant(people.pedestrian), walker, pace))
             else:
                 site.put(people.pedestrian, spot.shifted(0, 0, rng.uniform(0, 6.3)))
+    for along in rng.uniform(0, road.length, rng.poisson(road.length * 0.008)):
+        out, gap = pick(rng, (rng.uniform(0, 0.5), rng.uniform(0, 4))), rng.uniform(0.6, 1.3)
+        for seat in range(pick(rng, (1, 2, 2, 3))):
+            site.put(people.sitter, at(along + seat * gap, out, rng.normal(-np.pi / 2, 0.8)), STEM)
