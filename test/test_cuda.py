@@ -1,9 +1,10 @@
 """The CUDA path. Without a GPU the same tensor code runs on the CPU, and on tensors that hold no data."""
 
+import numpy as np
 import pytest
 import torch
 from simulated import frames, small_config, with_dropouts
-from test_network import inputs_of
+from test_network import SMALL_FULL, inputs_of, predictor
 
 from fbocc_core.classes import FREE
 from fbocc_core.config.loading import load_config
@@ -14,7 +15,7 @@ from fbocc_core.models.exported.graphs import OwnGraph
 from fbocc_core.models.exported.predictor import GraphPredictor
 from fbocc_core.models.r50.network import R50
 from fbocc_core.models.r50.speed import freeze
-from fbocc_core.models.weights import load_weights
+from fbocc_core.models.weights import Card, load_weights, serialise
 from fbocc_core.pipeline import Pipeline
 
 pytestmark = pytest.mark.gpu
@@ -44,6 +45,22 @@ def test_fixed_sizes_give_the_cpus_grids_as_sensors_come_and_go(monkeypatch, dev
     for theirs, ours in zip(expected, map(Pipeline(small_config(), predictor).step, sequence), strict=True):
         solid = theirs.voxels.semantics != FREE
         assert (ours.voxels.semantics == theirs.voxels.semantics)[solid].mean() >= share
+
+
+@needs_gpu
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 0.001), ("fp16", 0.002), ("bf16", 0.01)])
+@pytest.mark.parametrize("preset", ["compact", "full"])
+def test_each_preset_gives_the_cpus_probabilities(tmp_path, preset, precision, error):
+    weights = "bundled"
+    if preset == "full":
+        weights, card = tmp_path / "full.safetensors", Card(architecture=SMALL_FULL, origin="", licence="")
+        weights.write_bytes(serialise(predictor(SMALL_FULL).network, card))
+    config = load_config(
+        None, {"grid.range": 12.8, "model.weights": str(weights), "model.precision": precision}
+    )
+    results = map(Pipeline.from_config(config).step, with_dropouts())
+    for theirs, ours in zip(on_the_cpu(with_dropouts(), weights=str(weights)), results, strict=True):
+        assert np.abs(ours.voxels.probability - theirs.voxels.probability).mean() < error
 
 
 def test_the_graph_never_reads_a_value_back_or_takes_one_from_the_host():

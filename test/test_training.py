@@ -109,8 +109,9 @@ def test_echoes_repeat_only_the_batches_that_fit_in_memory(monkeypatch):
 
 @pytest.mark.gpu
 @needs_gpu
-def test_the_loss_falls_on_a_gpu(tmp_path):
-    config = small_config(**QUICK, steps=20, repeats=5, augment=False)
+@pytest.mark.parametrize("preset", ["compact", "full"])
+def test_the_loss_falls_on_a_gpu(tmp_path, preset):
+    config = small_config(**QUICK, preset=preset, steps=20, repeats=5, augment=False)
     load_weights(str(fit(*starting_network(config, None), OneClip(), config, tmp_path)))
     losses = [loss for _, loss in curve(tmp_path)]
     assert len(losses) == 20 and torch.cuda.max_memory_allocated() > 0

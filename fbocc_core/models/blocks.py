@@ -67,6 +67,13 @@ def fold_norms(network: Module) -> Module:
     return network
 
 
+def put_channels_last(network: nn.Module) -> None:
+    for parameter in network.parameters():
+        if parameter.ndim > 3:
+            layout = torch.channels_last if parameter.ndim == 4 else torch.channels_last_3d
+            parameter.data = parameter.data.contiguous(memory_format=layout)
+
+
 def enlarge(x: Tensor, like: Tensor) -> Tensor:
     return functional.interpolate(x, like.shape[2:], mode="nearest")
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fbocc_core.classes import STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.models.architecture import Architecture
-from fbocc_core.models.blocks import fold_norms
+from fbocc_core.models.blocks import fold_norms, put_channels_last
 from fbocc_core.models.cameras import CameraBranch, CameraFeatures
 from fbocc_core.models.decoder import Context, FlatDecoder, SparseDecoder
 from fbocc_core.models.fusion import LidarEncoder, ModalityGate
@@ -46,13 +46,10 @@ class Network(nn.Module):
         self.lidar = LidarEncoder(architecture)
         self.modality_gate = ModalityGate(architecture)
         self.history = HistoryFusion(architecture)
-        self.context = Context(3 if architecture.volumetric else 2, architecture.width)
+        self.context = Context(architecture)
         self.decoder = (SparseDecoder if architecture.volumetric else FlatDecoder)(architecture)
         self.occupancy_head, self.class_head = OccupancyHead(architecture), ClassHead(architecture)
-        for parameter in self.parameters():
-            if parameter.ndim > 3:
-                layout = torch.channels_last if parameter.ndim == 4 else torch.channels_last_3d
-                parameter.data = parameter.data.contiguous(memory_format=layout)
+        put_channels_last(self)
 
     def encode(
         self, inputs: Inputs, pasts: Sequence[Past] = (), images: tuple[Tensor, Tensor] | None = None

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fbocc_core.allocator import return_freed_memory
+from fbocc_core.models.blocks import put_channels_last
 from fbocc_core.models.onednn import fuse, onednn_runs
 from fbocc_core.models.r50.network import R50
 from fbocc_core.models.r50.sizes import VOXELS
@@ -39,8 +40,8 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
         return network
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
-            layout = torch.channels_last if module.weight.ndim == 4 else torch.channels_last_3d
-            module.to(dtype=dtype, memory_format=layout)  # type: ignore[call-overload]
+            module.to(dtype)
+    put_channels_last(network)
     return network.to(device)
 
 
