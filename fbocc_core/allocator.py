@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = 1, -1, -3, -8
 
 
 def keep_freed_memory() -> None:
@@ -13,6 +13,7 @@ def keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         mallopt(_M_MMAP_THRESHOLD, 1 << 25)  # the most that glibc accepts
         mallopt(_M_ARENA_MAX, 1)  # other threads' heaps would be handed back all the same
+        mallopt(_M_MXFAST, 0)  # or the scraps of aligned blocks would keep large holes from merging
 
 
 def return_freed_memory() -> None:

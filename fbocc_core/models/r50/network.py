@@ -58,7 +58,10 @@ class R50(nn.Module):
         self, inputs: Inputs, present: Tensor, past: Iterable[Tensor], keep: bool
     ) -> tuple[Verdict, list[Tensor]]:
         fused, volumes = self.history(present, past, inputs.motion, inputs.ages, keep)
-        slabs = self.head(self.pyramid(self.encoder(fused)))
+        maps = self.encoder(fused)
+        del fused  # the pyramid and the head are where memory peaks
+        maps = self.pyramid(maps)
+        slabs = self.head(maps)
         parts = zip(*map(_decide, slabs), strict=True)
         return Verdict(*(torch.cat(part).permute(2, 0, 1).contiguous() for part in parts)), volumes
 

@@ -35,7 +35,7 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
         network.head = SlabHead(cast(Head, network.head))
         return_freed_memory()
         if dtype == torch.float32:  # the heap's holes would take the process past 2 GB
-            for stage in (network.pyramid, network.head):
+            for stage in (network.images, network.history, network.pyramid, network.head):
                 stage.register_forward_pre_hook(lambda *_: return_freed_memory())
         return network
     for module in network.modules():
@@ -99,6 +99,8 @@ class SlabHead(nn.Module):
     def forward(self, pyramid: Sequence[Tensor]) -> Iterator[Tensor]:
         levels = self.head.narrowed(pyramid)
         for number, cells in enumerate(pyramid[0].split(_SLAB // 2, 2)):
+            if cells.dtype == torch.float32 and number % 5 == 0:  # each slab leaves new holes in the heap
+                return_freed_memory()
             weights, own = self.head.voxels(cells)
             table = torch.cat([_rows_around(level, number) for level in levels]).float()
             shares = (self._shares * weights[:, 1:, None].contiguous()).flatten()
