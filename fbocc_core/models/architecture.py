@@ -12,7 +12,7 @@ NEAREST, FARTHEST = 1.0, 60.0  # metres along a camera ray
 
 
 class Architecture(BaseModel):
-    """A file that lacks a field has its default. The limits keep a damaged one from asking for all memory."""
+    """The defaults are the `compact` preset. The limits keep a damaged file from asking for all memory."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -23,7 +23,6 @@ class Architecture(BaseModel):
     volumetric: bool = False  # 3D features and the sparse decoder, not height in channels
     width: int = Field(default=64, ge=8, le=512)  # channels at half the grid's resolution
     fine_width: int = Field(default=32, ge=8, le=256)
-    rising_blocks: int = Field(default=0, ge=0, le=8)  # at each level of the U-Net, on the way up
     past_frames: int = Field(default=1, ge=0, le=5)
 
     lidar: bool = True
@@ -94,8 +93,4 @@ _FULL = Architecture(
     depth_bins=112,
     sampling_points=4,
 )
-PRESETS = {
-    "compact": Architecture(rising_blocks=1),
-    "full": _FULL,
-    "full-camera": _FULL.model_copy(update={"lidar": False}),
-}
+PRESETS = {"compact": Architecture(), "full": _FULL, "full-camera": _FULL.model_copy(update={"lidar": False})}

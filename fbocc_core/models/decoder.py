@@ -14,17 +14,12 @@ from fbocc_core.models.sparse import Sites, SparseConv
 class Context(nn.Module):
     """A small U-Net at half resolution and below. Thin things pass by it, on the fine path."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, dims: int, width: int) -> None:
         super().__init__()
-        dims, width = 3 if architecture.volumetric else 2, architecture.width
         widths = [width, width * 3 // 2, width * 2, width * 2]
         pairs = list(pairwise(widths))
         self.down = nn.ModuleList(
             nn.Sequential(ConvNorm(dims, a, b, 3, 2), Residual(dims, b, b)) for a, b in pairs
-        )
-        self.rising = nn.ModuleList(
-            nn.Sequential(*(Residual(dims, b, b) for _ in range(architecture.rising_blocks)))
-            for _, b in pairs
         )
         self.lateral = nn.ModuleList(conv(dims, b, a, 1, bias=False) for a, b in pairs)
         self.up = nn.ModuleList(ConvNorm(dims, a, a) for a, _ in pairs)
@@ -34,10 +29,8 @@ class Context(nn.Module):
         for down in self.down:
             skips.append(x)
             x = down(x)
-        for skip, rising, lateral, up in reversed(
-            list(zip(skips, self.rising, self.lateral, self.up, strict=True))
-        ):
-            x = enlarge(lateral(rising(x)), skip).add_(skip)
+        for skip, lateral, up in zip(skips[::-1], self.lateral[::-1], self.up[::-1], strict=True):
+            x = enlarge(lateral(x), skip).add_(skip)
             x = x + up(x)
         return x
 

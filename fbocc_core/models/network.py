@@ -46,7 +46,7 @@ class Network(nn.Module):
         self.lidar = LidarEncoder(architecture)
         self.modality_gate = ModalityGate(architecture)
         self.history = HistoryFusion(architecture)
-        self.context = Context(architecture)
+        self.context = Context(3 if architecture.volumetric else 2, architecture.width)
         self.decoder = (SparseDecoder if architecture.volumetric else FlatDecoder)(architecture)
         self.occupancy_head, self.class_head = OccupancyHead(architecture), ClassHead(architecture)
         put_channels_last(self)
