@@ -98,6 +98,21 @@ def test_every_layer_gets_a_gradient_with_and_without_checkpointing(preset):
     torch.testing.assert_close(*gradients)
 
 
+def test_voxels_in_the_cameras_view_count_for_more():
+    config = small_config(**QUICK, augment=False, view_weight=5)
+    network = Network(PRESETS["compact"])
+    module = TrainingModule(network, OneClip(), config)
+    batch = next(iter(Batches(OneClip(), config, network.architecture)))
+    encoded, decoded = module._run(batch)
+    ahead, pulls = torch.zeros_like(batch.targets.in_view), []
+    ahead[:, 32:] = True
+    for in_view in (batch.targets.in_view, ahead):
+        terms = module.objective(encoded, decoded, batch.targets._replace(in_view=in_view), 0)
+        pull = torch.autograd.grad(terms["occupancy"], decoded.occupancy)[0].abs()
+        pulls.append(float(pull[ahead].sum() / pull[~ahead].sum()))
+    assert pulls[1] == pytest.approx(5 * pulls[0], rel=1e-3)
+
+
 def test_echoes_repeat_only_the_batches_that_fit_in_memory(monkeypatch):
     batch = next(iter(Batches(OneClip(), small_config(**QUICK), PRESETS["compact"])))
     monkeypatch.setattr(echo, "SHUFFLED_BYTES", 3.5 * echo._size(batch))

@@ -189,3 +189,5 @@ def test_a_network_without_a_lidar_learns_only_from_what_its_cameras_see(tmp_pat
         clips = RecordedClips(Frames([frame]), "drive", tmp_path, CONFIG, PRESETS[preset])
         (example,) = next(clips.draw(np.random.default_rng(0)))
         np.testing.assert_array_equal(example.labels(GRID)[1], expected)
+        turned = replace(example, recorded_from_ego=from_euler((0, 0, 0), yaw=np.pi))
+        np.testing.assert_array_equal(turned.in_view(GRID), seen[::-1])

@@ -45,6 +45,9 @@ class TrainingConfig(Group):
     warmup_steps: int = setting(500, "Steps of linear warm-up, at most a tenth of the run.", ge=0)
     ema_decay: float = _share(0.9998, "The weights written are a moving average with at most this decay.")
     free_weight: float = _share(0.5, "The weight of a free voxel against an occupied one.")
+    view_weight: float = setting(
+        1.0, "The weight of a voxel in a recording's `mask_camera` against one outside it.", ge=1.0, le=1000.0
+    )
     depth_weight: float = setting(0.1, "The weight of the depth loss.", ge=0.0, le=100.0)
     auxiliary_heads: bool = setting(True, "Also learn visibility, and object centres and masks from boxes.")
 

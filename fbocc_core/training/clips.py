@@ -8,6 +8,7 @@ import numpy as np
 
 from fbocc_core.frame import Box, Frame
 from fbocc_core.geometry.grid import Grid
+from fbocc_core.geometry.resample import resample
 from fbocc_core.models.observation import Photo, decode_photos
 from fbocc_core.result import Scan
 
@@ -28,7 +29,8 @@ class Example:
     photos: tuple[Photo, ...]
     boxes: tuple[Box, ...] | None
     truth: Truth
-    recorded_from_ego: np.ndarray  # undoes the augmentation, for `truth`
+    recorded_from_ego: np.ndarray  # undoes the augmentation, for `truth` and `view`
+    view: tuple[Grid, np.ndarray] | None = None  # the mask of what the cameras see, where it is known
 
     @classmethod
     def of(
@@ -39,6 +41,11 @@ class Example:
 
     def labels(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         return self.truth.voxelise(grid, self.recorded_from_ego)
+
+    def in_view(self, grid: Grid) -> np.ndarray:
+        if self.view is None:
+            return np.zeros(grid.shape, bool)
+        return resample(self.view[1], self.view[0], grid, self.recorded_from_ego, False)
 
 
 class Clips(Protocol):

@@ -42,6 +42,7 @@ class Objective(nn.Module):
         late = step >= self.recipe.iou_from * self.recipe.steps
         solid = targets.semantics != FREE
         weights = torch.where(targets.observed, targets.closeness, targets.closeness * self.unobserved_weight)
+        weights = torch.where(targets.in_view, weights * self.recipe.view_weight, weights)
         truth, logits = solid.float(), decoded.occupancy
         chances = logits.sigmoid()
         balance = self.recipe.free_weight + (1 - self.recipe.free_weight) * truth

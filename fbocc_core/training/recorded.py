@@ -130,7 +130,12 @@ class RecordedClips:
         if not self._architecture.lidar and labels.mask_camera is not None:
             labels = replace(labels, mask_lidar=None)
         truth = StoredTruth.of(labels, prepare(frame, self._config))
-        return Example.of(frame, truth.scans, truth, self._architecture.image_size)
+        example = Example.of(frame, truth.scans, truth, self._architecture.image_size)
+        return (
+            example
+            if labels.mask_camera is None
+            else replace(example, view=(labels.grid, labels.mask_camera))
+        )
 
     def _labels(self, frame: Frame) -> Labels:
         path = label_path(self._folder, frame.sequence, frame.name)

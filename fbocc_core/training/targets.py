@@ -24,6 +24,7 @@ _MAY_HAVE_MOVED = np.isin(np.arange(256), (*MOVABLE_CLASSES, UNLABELLED))
 class Targets(NamedTuple):
     semantics: Tensor  # uint8 (batch, x, y, z)
     observed: Tensor  # bool, likewise
+    in_view: Tensor  # of the cameras, likewise
     closeness: Tensor  # (batch, x, y, 1): less towards the edge of the lidar's range
     depth_bins: Tensor  # (cameras, h, w), -1 where unknown
     instances: (
@@ -48,6 +49,7 @@ def make_targets(
     arrays = (
         semantics[None],
         observed[None],
+        so_far[-1].in_view(grid)[None],
         closeness[None, ..., None],
         depth_targets(so_far, photos, architecture),
     )

@@ -22,12 +22,13 @@ REPORT = "report.json"
 STEPS_PER_SECOND, FEWEST_STEPS, MOST_STEPS = 30, 100, 10_000  # more would learn the recording by heart
 RECIPE = {
     "batch_size": 2,
-    "learning_rate": 6e-4,  # faster, and the lidar's classes are forgotten
-    "camera_rate": 6.0,
+    "learning_rate": 3e-4,  # faster, and the lidar's classes are forgotten
+    "camera_rate": 10.0,
     "depth_weight": 2.0,
     "fixed_norms_from": 0.0,  # two samples of one place have statistics that no other place shares
-    "free_weight": 1.0,  # labels leave out much free space, and cameras would learn to fill the sky
-    "turn_share": 0.5,  # or a short recording's layout is learnt by heart
+    "view_weight": 12.0,  # cameras can only guess at the rest, and would learn to guess everywhere
+    "free_weight": 0.7,  # labels leave out much free space, and cameras would learn to fill the sky
+    "turn_share": 1.0,  # or a short recording's layout is learnt by heart
     "backbone_rate": 0.0,  # it would learn a short recording's pictures by heart
     "warmup_steps": 50,
     "lidar_dropout": 0.85,  # with a lidar at hand, a network has no need to learn from its cameras
