@@ -1,8 +1,7 @@
 """Trains the bundled weights: python recipes/bundled.py OUT [SHARE]
 
-Each later stage goes on from the weights so far, on other drives, and is then averaged with them. A run ends
-up favouring its last drives, and the average does not. SHARE shortens every stage, for a trial.
-It can be stopped and started again.
+Each later stage goes on from the weights so far, on other drives, and is then averaged with them, since
+runs err in different ways. SHARE shortens every stage, for a trial. It can be stopped and started again.
 """
 
 import json

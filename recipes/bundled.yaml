@@ -1,4 +1,4 @@
-# The recipe of the bundled weights: fbocc train sim --config recipes/bundled.yaml --out out/bundled
+# The first run of the bundled weights. bundled.py does it and the later ones.
 training:
   steps: 26000
   batch_size: 4
