@@ -1,5 +1,7 @@
 """The CUDA path. Without a GPU the same tensor code runs on the CPU, and on tensors that hold no data."""
 
+from collections import defaultdict
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from test_network import SMALL_FULL, inputs_of, predictor
 
 from fbocc_core.classes import FREE
 from fbocc_core.config.loading import load_config
-from fbocc_core.models import backward_projection, heads
+from fbocc_core.models import backward_projection, cuda_graph, heads
 from fbocc_core.models.cuda_graph import Replay
 from fbocc_core.models.exported.feeds import own_feed
 from fbocc_core.models.exported.graphs import OwnGraph
@@ -38,6 +40,7 @@ def on_the_cpu(sequence, reach=12.8, weights="bundled"):
 def test_fixed_sizes_give_the_cpus_grids_as_sensors_come_and_go(monkeypatch, device, dtype, share):
     sequence = [with_dropouts()[3], *with_dropouts()]  # the first is small, so that the sizes must grow
     expected = on_the_cpu(sequence)
+    monkeypatch.setattr(cuda_graph, "_USUAL_LENGTHS", defaultdict(int))
     for module in (heads, backward_projection):
         monkeypatch.setattr(module, "by_kernel", lambda _: False)
     network = load_weights("bundled")[0]

@@ -103,7 +103,7 @@ def test_the_poses_are_assembled_as_in_the_original(shared, golden):
     frames = key_frames(shared, 3)
     for number, frame in enumerate(frames):
         assert frame.name == golden["sample_tokens"][number]
-        inputs = encode(frame.cameras, front_camera(frame.cameras).world_from_ego, np.eye(4), 0)
+        inputs = encode(frame.cameras, front_camera(frame.cameras).world_from_ego)
         mounts = inputs.calibration[:, 15:].view(6, 3, 4)
         np.testing.assert_allclose(mounts, golden["camera_to_ego"][number, :, :3], atol=5e-4)
         motion = relative(frames[max(number - 1, 0)].world_from_ego, frame.world_from_ego)

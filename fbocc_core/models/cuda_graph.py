@@ -11,6 +11,8 @@ from fbocc_core.models.exported.graphs import OwnGraph
 from fbocc_core.models.network import Network
 
 _HEADROOM = 1.5
+# Room for most rigs from the start, so that the warm-up's recording serves the first live frame too.
+_USUAL_LENGTHS = {"cameras": 8, "hits": 30_000, "queries": 60_000, "entries": 110_000}
 
 
 class Replay:
@@ -40,8 +42,10 @@ class Replay:
         return [output.clone() for output in self._run()]  # the next run overwrites them
 
     def _room_for(self, name: str, tensor: Tensor) -> Tensor:
-        headroom = _HEADROOM if name in OWN_AXES and OWN_AXES[name][0] != "cameras" else 1
-        length = max(math.ceil(headroom * len(tensor)), len(self._inputs.get(name, ())))
+        length = len(tensor)
+        if name in OWN_AXES:
+            usual = _USUAL_LENGTHS[OWN_AXES[name][0]]
+            length = max(math.ceil(_HEADROOM * length), usual, len(self._inputs.get(name, ())))
         return torch.empty(length, *tensor.shape[1:], dtype=tensor.dtype, device=self._device)
 
     def _forward(self) -> tuple[Tensor, ...]:

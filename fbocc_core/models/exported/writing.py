@@ -38,7 +38,7 @@ def export(weights: str, grid: Grid) -> tuple[bytes, str]:
         graph, feed, axes = OwnGraph(network), own_feed(inputs, (), architecture), OWN_AXES
     else:
         graph, axes = R50Graph(network), R50_AXES
-        feed = r50_feed(encode_r50(frame.cameras, np.eye(4), np.eye(4), 0), None)
+        feed = r50_feed(encode_r50(frame.cameras, np.eye(4)), None)
     varying = {name: axes[name] for name in axes if len(feed[name]) > 1}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)

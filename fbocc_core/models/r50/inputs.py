@@ -36,27 +36,31 @@ class Inputs(NamedTuple):
         return Inputs(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
-def encode(
-    cameras: Sequence[Camera], world_from_grid: np.ndarray, past_from_present: np.ndarray, steps: int
-) -> Inputs:
-    """`steps` is how many slots of history the sequence has filled."""
-    with ThreadPoolExecutor(min(len(cameras), torch.get_num_threads()), "decode") as pool:
-        images = np.stack(list(pool.map(network_image, cameras)))
-    lenses = [photo_lens(camera.lens) for camera in cameras]
+def encode(cameras: Sequence[Camera], world_from_grid: np.ndarray) -> Inputs:
+    """As for a sequence's first frame."""
     mounts = [relative(world_from_grid, c.world_from_ego) @ c.ego_from_camera for c in cameras]
     views = [
-        (_matrix(lens), mount[:3].astype(np.float32)) for lens, mount in zip(lenses, mounts, strict=True)
+        (_matrix(photo_lens(camera.lens)), mount[:3].astype(np.float32))
+        for camera, mount in zip(cameras, mounts, strict=True)
     ]
+    with ThreadPoolExecutor(min(len(cameras), torch.get_num_threads()), "decode") as pool:
+        images = pool.map(network_image, cameras)
+        geometry = (
+            np.array([_calibration(*view) for view in views], np.float32),
+            *group_by_cell(np.concatenate([_lift(*view) for view in views]), CELLS.voxel_count),
+            *_queries([_anchors(*view) for view in views]),
+        )
+        arrays = (np.stack(list(images)), *geometry)
+    return Inputs(*map(torch.from_numpy, arrays), torch.eye(3, 4), torch.zeros(SLOTS + 1))
+
+
+def following(inputs: Inputs, past_from_present: np.ndarray, steps: int) -> Inputs:
+    """For a later frame. `steps` is how many slots of history the sequence has filled."""
     to_index = index_from_metres(CELLS)
-    arrays = (
-        images,
-        np.array([_calibration(*view) for view in views], np.float32),
-        *group_by_cell(np.concatenate([_lift(*view) for view in views]), CELLS.voxel_count),
-        *_queries([_anchors(*view) for view in views]),
-        (to_index @ past_from_present @ np.linalg.inv(to_index))[:3].astype(np.float32),
-        STEP * np.minimum(np.arange(SLOTS + 1), steps).astype(np.float32),
+    return inputs._replace(
+        motion=torch.from_numpy((to_index @ past_from_present @ np.linalg.inv(to_index))[:3]).float(),
+        ages=STEP * torch.arange(SLOTS + 1.0).clamp(max=steps),
     )
-    return Inputs(*map(torch.from_numpy, arrays))
 
 
 def _matrix(lens: Lens) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Running FB-OCC R50 on frames."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,13 +9,15 @@ import torch
 from torch import Tensor
 
 from fbocc_core.frame import Frame
+from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import relative
 from fbocc_core.models.interface import Appraisal
 from fbocc_core.models.r50.clock import Tick, tick
-from fbocc_core.models.r50.inputs import Inputs, encode
+from fbocc_core.models.r50.inputs import Inputs, encode, following
 from fbocc_core.models.r50.network import Verdict
 from fbocc_core.models.r50.rig import NUSCENES, difference, front_camera
-from fbocc_core.models.r50.sizes import SLOTS
+from fbocc_core.models.r50.sizes import CELLS, SLOTS
+from fbocc_core.models.threads import Ahead
 from fbocc_core.result import Measurement, Prediction
 
 Engine = Callable[[Inputs, Iterable[Tensor] | None, bool], tuple[Verdict, list[Tensor]]]
@@ -35,6 +38,16 @@ class R50Predictor:
     name: str
     cameras_may_clear: bool
     device: torch.device
+
+    def __post_init__(self) -> None:
+        self._inputs = Ahead[Inputs](ThreadPoolExecutor(1, "tables"))
+
+    def anticipate(self, frame: Frame, grid: Grid, overlapping: bool = False) -> None:
+        if cameras := frame.cameras:
+            self._inputs.begin(frame, lambda: encode(cameras, front_camera(cameras).world_from_ego))
+
+    def thread(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "network")
 
     def appraise(self, frame: Frame) -> Appraisal:
         if not frame.cameras:
@@ -63,7 +76,8 @@ class R50Predictor:
             past = _handed_over([history.volumes[max(slot - now.steps, 0)] for slot in range(1, SLOTS + 1)])
         if history and now.store:
             history.volumes.clear()  # each is freed once it is warped, or there would be 800 MB of them
-        inputs = encode(frame.cameras, front_camera(frame.cameras).world_from_ego, motion, steps)
+        self.anticipate(frame, CELLS)
+        inputs = following(self._inputs.take(frame).result(), motion, steps)
         with torch.inference_mode():
             verdict, volumes = self.engine(inputs.to(self.device), past, now.store)
         probability, classes, labels = (part.cpu().numpy() for part in verdict)
