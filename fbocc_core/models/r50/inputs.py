@@ -50,8 +50,8 @@ def encode(cameras: Sequence[Camera], world_from_grid: np.ndarray) -> Inputs:
             *group_by_cell(np.concatenate([_lift(*view) for view in views]), CELLS.voxel_count),
             *_queries([_anchors(*view) for view in views]),
         )
-        arrays = (np.stack(list(images)), *geometry)
-    return Inputs(*map(torch.from_numpy, arrays), torch.eye(3, 4), torch.zeros(SLOTS + 1))
+        at_rest = np.eye(3, 4, dtype=np.float32), np.zeros(SLOTS + 1, np.float32)
+        return Inputs(*map(torch.from_numpy, (np.stack(list(images)), *geometry, *at_rest)))
 
 
 def following(inputs: Inputs, past_from_present: np.ndarray, steps: int) -> Inputs:

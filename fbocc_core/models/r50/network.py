@@ -12,7 +12,7 @@ from fbocc_core.models.r50.attention import BackwardProjection
 from fbocc_core.models.r50.history import HistoryFusion, as_volume
 from fbocc_core.models.r50.images import DepthNet, ImageFeatures, normalise
 from fbocc_core.models.r50.inputs import Inputs
-from fbocc_core.models.r50.sizes import DEPTH_BINS, LAYERS, SIDE, SLOTS, WIDTH
+from fbocc_core.models.r50.sizes import DEPTH_BINS, LAYERS, SIDE, SLOTS, VOXELS, WIDTH
 from fbocc_core.models.r50.volume import Encoder, Head, Pyramid
 from fbocc_core.models.sums import weighted_sums
 
@@ -61,9 +61,19 @@ class R50(nn.Module):
         maps = self.encoder(fused)
         del fused  # the pyramid and the head are where memory peaks
         maps = self.pyramid(maps)
-        slabs = self.head(maps)
-        parts = zip(*map(_decide, slabs), strict=True)
-        return Verdict(*(torch.cat(part).permute(2, 0, 1).contiguous() for part in parts)), volumes
+        return _joined(map(_decide, self.head(maps)), present.device), volumes
+
+
+def _joined(slabs: Iterable[Verdict], device: torch.device) -> Verdict:
+    """Joined as they come: slabs that wait would pin the freed blocks between them."""
+    kinds, start = (torch.float32, torch.int32, torch.int32), 0
+    wholes = [torch.empty(VOXELS, dtype=kind, device=device) for kind in kinds]
+    for slab in slabs:
+        stop = start + len(slab.labels)
+        for whole, part in zip(wholes, slab, strict=True):
+            whole[start:stop] = part
+        start = stop
+    return Verdict(*(whole.permute(2, 0, 1).contiguous() for whole in wholes))
 
 
 def _decide(logits: Tensor) -> Verdict:

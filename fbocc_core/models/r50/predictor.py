@@ -43,7 +43,8 @@ class R50Predictor:
         self._inputs = Ahead[Inputs](ThreadPoolExecutor(1, "tables"))
 
     def anticipate(self, frame: Frame, grid: Grid, overlapping: bool = False) -> None:
-        if cameras := frame.cameras:
+        # A CPU that is busy with earlier frames gains nothing, and has no memory to spare.
+        if (cameras := frame.cameras) and not (overlapping and self.device.type == "cpu"):
             self._inputs.begin(frame, lambda: encode(cameras, front_camera(cameras).world_from_ego))
 
     def thread(self) -> ThreadPoolExecutor:

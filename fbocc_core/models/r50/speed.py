@@ -99,8 +99,6 @@ class SlabHead(nn.Module):
     def forward(self, pyramid: Sequence[Tensor]) -> Iterator[Tensor]:
         levels = self.head.narrowed(pyramid)
         for number, cells in enumerate(pyramid[0].split(_SLAB // 2, 2)):
-            if cells.dtype == torch.float32 and number % 5 == 0:  # each slab leaves new holes in the heap
-                return_freed_memory()
             weights, own = self.head.voxels(cells)
             table = torch.cat([_rows_around(level, number) for level in levels]).float()
             shares = (self._shares * weights[:, 1:, None].contiguous()).flatten()
