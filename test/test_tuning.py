@@ -52,7 +52,7 @@ def test_the_last_frames_are_held_out_after_a_gap(tmp_path, count, trained, apar
     for frame in frames:
         (path := label_path(tmp_path, "drive", frame.name)).parent.mkdir(parents=True)
         path.touch()
-    training, held = hold_out(labelled_places(Frames(frames), tmp_path, False), Frames(frames))
+    training, held = hold_out(labelled_places(Frames(frames), tmp_path, False), Frames(frames), 0.15)
     assert [place.number for place in training] == list(range(trained))
     assert [place.number for place in held.places] == list(range(int(0.85 * count), count))
     assert held.apart == apart
@@ -64,7 +64,7 @@ def test_clips_touch_no_frame_that_is_unlabelled_held_out_or_in_the_gap(tmp_path
     arguments = Frames(frames), "drive", tmp_path, CONFIG, PRESETS["compact"]
     with pytest.raises(InputError, match=r"6 of 26 frames have no labels.*--skip-unlabelled"):
         RecordedClips(*arguments)
-    clips = RecordedClips(*arguments, skip_unlabelled=True, holding_out=True)
+    clips = RecordedClips(*arguments, skip_unlabelled=True, held_out_share=0.15)
     numbers = {frame.stamp_ns: number for number, frame in enumerate(frames)}
     draws = clips.draw(np.random.default_rng(0))
     drawn = [[numbers[example.stamp_ns] for example in next(draws)] for _ in range(60)]
@@ -176,6 +176,12 @@ def test_a_bag_is_labelled_and_fine_tuned_on_and_earlier_validation_is_not_inher
     tuned = load_weights(str(out / "weights.safetensors"))[0].modality_gate.align
     assert tuned.norm.running_mean.equal(network.modality_gate.align.norm.running_mean)
     assert not tuned.conv.weight.equal(network.modality_gate.align.conv.weight)
+
+    config.write_text(config.read_text().replace("workers: 0", "workers: 0, held_out_share: 0"))
+    outcome = fbocc(*command, "--steps", 1, "--skip-unlabelled", "--overwrite")
+    assert outcome.status == 0 and "holding out" not in outcome.text
+    assert not (out / "report.json").exists()
+    assert not load_weights(str(out / "weights.safetensors"))[1].validated_for
 
 
 def test_a_network_without_a_lidar_learns_only_from_what_its_cameras_see(tmp_path):

@@ -69,6 +69,7 @@ def command(
     from fbocc_core.training.tuning import REPORT, predictor_of, with_recipe
 
     tuning = bool(init) and source != "sim"
+    held_out_share = config.training.held_out_share * tuning
     # Lightning runs this command again for each further device.
     leading = not int(os.environ.get("LOCAL_RANK", 0)) and not int(os.environ.get("NODE_RANK", 0))
     if leading and not (out / CHECKPOINT).is_file():
@@ -86,11 +87,11 @@ def command(
         recording = _open(path, config, split, annotations or labels)
         name, architecture = path.resolve().name, network.architecture
         clips = recorded = RecordedClips(
-            recording, name, labels or path, config, architecture, skip_unlabelled, holding_out=tuning
+            recording, name, labels or path, config, architecture, skip_unlabelled, held_out_share
         )
         config = with_recipe(config, recorded.seconds()) if tuning else config
     # Loaded now, since training may write over that file.
-    before = predictor_of(init, config) if init and tuning and leading else None
+    before = predictor_of(init, config) if init and held_out_share and leading else None
     if before:
         typer.echo(
             f"Training on {len(recorded.places)} frames, and holding out {len(recorded.held_out.places)}."

@@ -18,6 +18,12 @@ class TrainingConfig(Group):
     intensity: bool = setting(False, "Whether a new network reads the lidar's intensity.")
     imagenet: bool = setting(True, "Download ImageNet weights for a new network's image backbone.")
     licence: str = setting("", "Written into the weights. Empty means that of the data and of --init.")
+    held_out_share: float = setting(
+        0.15,
+        "The share of a recording that fine-tuning keeps for its report. With 0, nothing is validated.",
+        ge=0.0,
+        le=0.5,
+    )
 
     steps: int = setting(10_000, "Optimiser steps.", ge=1)
     batch_size: int = setting(4, "Samples per device in one pass.", ge=1, le=256)

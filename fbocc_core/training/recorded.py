@@ -21,7 +21,7 @@ from fbocc_core.models.architecture import Architecture
 from fbocc_core.result import Scan
 from fbocc_core.sources.base import Source
 from fbocc_core.training.clips import CLIP_FRAMES, Example
-from fbocc_core.training.stretches import HeldOut, hold_out, labelled_places, usual_period_ns
+from fbocc_core.training.stretches import hold_out, labelled_places, usual_period_ns
 
 _REMEMBERED_FRAMES = 100
 
@@ -75,7 +75,7 @@ class RecordedClips:
         config: Config,
         architecture: Architecture,
         skip_unlabelled: bool = False,
-        holding_out: bool = False,
+        held_out_share: float = 0.0,
     ) -> None:
         """Reads every label file once, so that a bad one is found now and not hours into the run."""
         self.origin = f"trained on {name}"
@@ -84,9 +84,7 @@ class RecordedClips:
         labelled = labelled_places(source, self._folder, skip_unlabelled)
         if not labelled:
             raise InputError(f"{name} has no frames to train on.")
-        self.places, self.held_out = (
-            hold_out(labelled, source) if holding_out else (labelled, HeldOut([], True))
-        )
+        self.places, self.held_out = hold_out(labelled, source, held_out_share)
         paths = [label_path(self._folder, at.sequence, at.name) for at in self.places + self.held_out.places]
         with ThreadPoolExecutor() as pool:
             counts = np.array(list(pool.map(self._count_classes, paths)))[: len(self.places)]

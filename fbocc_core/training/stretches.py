@@ -11,7 +11,7 @@ from fbocc_core.labels.files import label_path
 from fbocc_core.labels.windows import SPAN_NS
 from fbocc_core.sources.base import Source
 
-_HELD_SHARE, _MOST_HELD = 0.15, 600  # frames
+_MOST_HELD = 600  # frames
 _GAP_SHARE = 0.1  # a short recording cannot spare the whole gap
 
 
@@ -51,13 +51,15 @@ def labelled_places(source: Source, folder: Path, skip_unlabelled: bool) -> list
     return _in_stretches(places)
 
 
-def hold_out(places: list[Place], source: Source) -> tuple[list[Place], HeldOut]:
+def hold_out(places: list[Place], source: Source, share: float) -> tuple[list[Place], HeldOut]:
     """The frames to train on, and the last ones. Those in a gap between the two are in neither."""
+    if not share:
+        return places, HeldOut([], True)
     if len(places) < 3:
         raise InputError(
             f"Fine-tuning holds frames out, so it needs at least 3 with labels, not {len(places)}."
         )
-    cut = len(places) - min(math.ceil(_HELD_SHARE * len(places)), _MOST_HELD)
+    cut = len(places) - min(math.ceil(share * len(places)), _MOST_HELD)
     first, period_ns = places[cut], usual_period_ns(source, places[cut])
     near = sum(
         place.sequence == first.sequence and (first.number - place.number) * period_ns <= SPAN_NS
