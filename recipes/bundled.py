@@ -17,9 +17,14 @@ from fbocc_core.models.weights import load_weights, serialise
 from fbocc_core.training.fit import CHECKPOINT, WEIGHTS
 
 RECIPE = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())["training"]
-LATER_STAGES = (
-    {"steps": 2000, "accumulate": 16},
-    {"steps": 3000, "learning_rate": 0.0005, "iou_from": 0.0, "camera_dropout": 0.4},
+GENTLE = {
+    "steps": 1500, "learning_rate": 0.0003, "warmup_steps": 60, "weight_decay": 0.0,
+    "fixed_norms_from": 0.0, "iou_from": 0.0, "history_from": 0.85, "plain_from": 1.0,
+}  # fmt: skip
+LATER_STAGES = (  # the runs of a stage start from the same weights
+    [{"seed": 1, "steps": 2000, "accumulate": 16}],
+    [{"seed": 2, "steps": 3000, "learning_rate": 0.0005, "iou_from": 0.0, "camera_dropout": 0.4}],
+    [GENTLE | {"seed": 6}, GENTLE | {"seed": 7}],
 )
 
 
@@ -34,11 +39,13 @@ def train(out, settings, share, *options):
     return out / WEIGHTS
 
 
-def average(first, second, out):
-    (network, card), (other, _) = load_weights(str(first)), load_weights(str(second))
-    for ours, theirs in zip(network.state_dict().values(), other.state_dict().values(), strict=True):
+def average(start, runs, out):
+    """Half is the start, and half the mean of the runs."""
+    network, card = load_weights(str(start))
+    others = [load_weights(str(run))[0].state_dict() for run in runs]
+    for name, ours in network.state_dict().items():
         if torch.is_floating_point(ours):
-            ours.lerp_(theirs, 0.5)
+            ours.lerp_(torch.stack([other[name] for other in others]).mean(0), 0.5)
     write_whole(out, serialise(network, card))
     return out
 
@@ -46,8 +53,8 @@ def average(first, second, out):
 def main(out, share):
     out.mkdir(parents=True, exist_ok=True)
     weights = train(out / "0", RECIPE, share)
-    for stage, changes in enumerate(LATER_STAGES, 1):
-        further = train(out / str(stage), RECIPE | changes | {"seed": stage}, share, "--init", weights)
+    for stage, runs in enumerate(LATER_STAGES, 1):
+        further = [train(out / str(run["seed"]), RECIPE | run, share, "--init", weights) for run in runs]
         weights = average(weights, further, out / f"average_{stage}.safetensors")
     print(f"Wrote {weights}")
 

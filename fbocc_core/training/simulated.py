@@ -9,7 +9,7 @@ from fbocc_core.training.clips import Example
 
 DRIVE_FRAMES = 6
 POOL = 40  # drives kept in memory
-REUSE = 20  # clips drawn for each new drive: each is augmented and cropped in its own way
+REUSE = 4  # clips drawn for each new drive. More is faster, but shows too few things of the rare classes
 
 
 class SimulatedClips:
