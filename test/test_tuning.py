@@ -56,6 +56,7 @@ def test_the_last_frames_are_held_out_after_a_gap(tmp_path, count, trained, apar
     assert [place.number for place in training] == list(range(trained))
     assert [place.number for place in held.places] == list(range(int(0.85 * count), count))
     assert held.apart == apart
+    assert hold_out(training[:3], Frames(frames), 0.5)[0]
 
 
 def test_clips_touch_no_frame_that_is_unlabelled_held_out_or_in_the_gap(tmp_path):

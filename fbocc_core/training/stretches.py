@@ -65,7 +65,7 @@ def hold_out(places: list[Place], source: Source, share: float) -> tuple[list[Pl
         place.sequence == first.sequence and (first.number - place.number) * period_ns <= SPAN_NS
         for place in places[:cut]
     )
-    gap = min(near, math.ceil(_GAP_SHARE * len(places)))
+    gap = min(near, math.ceil(_GAP_SHARE * len(places)), cut - 1)
     return _in_stretches(places[: cut - gap]), HeldOut(_in_stretches(places[cut:]), gap == near)
 
 
