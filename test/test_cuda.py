@@ -36,11 +36,15 @@ def on_the_cpu(sequence, reach=12.8, weights="bundled"):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("dtype", "share"), [(torch.float32, 0.99), (torch.bfloat16, 0.9)])
-def test_fixed_sizes_give_the_cpus_grids_as_sensors_come_and_go(monkeypatch, device, dtype, share):
+@pytest.mark.parametrize(
+    ("dtype", "share", "roomy"),
+    [(torch.float32, 0.99, True), (torch.float32, 0.99, False), (torch.bfloat16, 0.9, False)],
+)
+def test_fixed_sizes_give_the_cpus_grids_as_sensors_come_and_go(monkeypatch, device, dtype, share, roomy):
     sequence = [with_dropouts()[3], *with_dropouts()]  # the first is small, so that the sizes must grow
     expected = on_the_cpu(sequence)
-    monkeypatch.setattr(cuda_graph, "_USUAL_LENGTHS", defaultdict(int))
+    if not roomy:
+        monkeypatch.setattr(cuda_graph, "_USUAL_LENGTHS", defaultdict(int))
     for module in (heads, backward_projection):
         monkeypatch.setattr(module, "by_kernel", lambda _: False)
     network = load_weights("bundled")[0]
