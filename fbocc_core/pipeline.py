@@ -15,6 +15,7 @@ from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.mapping.costmap import CostLayer, Sighting
 from fbocc_core.mapping.evidence import Evidence
+from fbocc_core.mapping.levelling import Ground, Levelling
 from fbocc_core.mapping.merge import merge, refine
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.rehearsal import rehearsal_frames
@@ -28,7 +29,7 @@ from fbocc_core.result import Measurement, Result, Voxels
 @dataclass
 class _Past:
     history: Any = None  # the predictor's
-    last: tuple[Voxels, np.ndarray] | None = None  # the last prediction as merged, and its pose
+    last: tuple[Voxels, np.ndarray] | None = None  # the last prediction as merged, and its levelled pose
 
 
 class Measured(NamedTuple):
@@ -36,6 +37,7 @@ class Measured(NamedTuple):
 
     frame: Frame
     at_grid: Frame  # with the grid's stamp and pose
+    levelled: np.ndarray  # that pose, for all that is remembered
     status: Status
     coarse: Measurement
     fine: Measurement | None
@@ -85,11 +87,14 @@ class Pipeline:
             status = replace(status, world_from_ego=pose, warnings=restarts + rig.warnings + status.warnings)
         with _timed(seconds, "measure"):
             views = self._sight.views(scans)
-            coarse = self._evidence.update(scans, pose, stamp_ns, views)
-            fine = self._fine.update(scans, pose, stamp_ns, views) if self._fine else None
+            levelled = self._levelling.levelled(pose, Ground(scan.points for scan in scans))
+            coarse = self._evidence.update(scans, levelled, stamp_ns, views)
+            fine = self._fine.update(scans, levelled, stamp_ns, views) if self._fine else None
         with _timed(seconds, "ground"):
-            sighting = self._costs.look(scans, views, status)
-        return Measured(frame, at_grid, status, coarse, fine, sighting, self._costs, self._past, seconds)
+            sighting = self._costs.look(scans, views, status, levelled)
+        return Measured(
+            frame, at_grid, levelled, status, coarse, fine, sighting, self._costs, self._past, seconds
+        )
 
     def predict(self, measured: Measured) -> Answer:
         frame, past, prediction = measured.frame, measured.past, None
@@ -101,14 +106,14 @@ class Pipeline:
 
     def conclude(self, measured: Measured, answer: Answer) -> Result:
         prediction = answer.result() if isinstance(answer, Future) else answer
-        _, frame, status, coarse, detail, sighting, costs, past, seconds = measured
+        _, frame, levelled, status, coarse, detail, sighting, costs, past, seconds = measured
         pose = frame.world_from_ego
         with _timed(seconds, "merge"):
             # Not when cameras are all there is: an obstacle must not wait for the network to be sure.
             if prediction and prediction.labels is None and status.lidar_live and past.last:
-                prediction = steadied(prediction, pose, *past.last)
+                prediction = steadied(prediction, levelled, *past.last)
             voxels = merge(frame, coarse, prediction, status)
-            past.last = (voxels, pose) if prediction else None
+            past.last = (voxels, levelled) if prediction else None
             fine = refine(detail, voxels, frame, status) if detail else None
         with _timed(seconds, "costmap"):
             costmap = costs.update(sighting, voxels if prediction else None, status)
@@ -120,7 +125,7 @@ class Pipeline:
         """Forget everything seen so far."""
         fine_grid = _fine_grid(self.config)
         self._costs = CostLayer(self.config)
-        self._watch, self._sight = Watch(self.config), Sight()
+        self._watch, self._sight, self._levelling = Watch(self.config), Sight(), Levelling()
         self._evidence = Evidence(self.grid, self.config)
         self._fine = Evidence(fine_grid, self.config) if fine_grid else None
         self._past = _Past()

@@ -1,7 +1,7 @@
 """An analytic lidar in a world of boxes, for scenario tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -81,6 +81,14 @@ def frame_of(
     """A frame of a drive at 10 Hz."""
     pose, stamp_ns = at() if pose is None else pose, (10 + number) * 100_000_000
     return Frame("drive", f"{number:06}", stamp_ns, pose, lidars=(scanner.scan(world, pose, stamp_ns),))
+
+
+def planar(frame: Frame, pose: np.ndarray | None = None) -> Frame:
+    """As wheel odometry would place it, or at another pose."""
+    true = frame.world_from_ego
+    pose = at(*true[:2, 3], yaw=np.arctan2(true[1, 0], true[0, 0])) if pose is None else pose
+    lidars = tuple(replace(lidar, world_from_ego=pose) for lidar in frame.lidars)
+    return replace(frame, world_from_ego=pose, lidars=lidars)
 
 
 def cells(result: Result, x: Span, y: Span, layer: str = "traversability") -> np.ndarray:

@@ -86,16 +86,6 @@ def test_free_space_follows_the_world_and_expires_while_hits_stay():
     assert state_at(evidence.update((), pose, 5 * 10**9), *places)[:2] == [STATE_UNKNOWN, STATE_OCCUPIED]
 
 
-@pytest.mark.parametrize("grade", [-0.08, 0.08])
-def test_remembered_road_does_not_float_when_odometry_knows_no_height(grade):
-    evidence, tilt = Evidence(GRID, CONFIG), from_euler((0, 0, 0), pitch=np.arctan(-grade))
-    for number in range(20):
-        planar = from_euler((number * tilt[0, 0], 0, 0)) @ tilt
-        frame = frame_of([floor()], number, at(number))
-        state = evidence.update(prepare(frame, CONFIG), planar, frame.stamp_ns).state
-    assert set(np.nonzero(state == STATE_OCCUPIED)[2]) == {2}
-
-
 @given(st.lists(st.integers(-7, 7), min_size=3, max_size=3), st.integers(0, 9))
 def test_scrolling_and_ageing_match_numpy(shift, ticks):
     volume, expected = (

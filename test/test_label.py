@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from box_world import Block, Scanner, at, car, floor, frame_of
+from box_world import Block, Scanner, at, car, floor, frame_of, planar
 from hypothesis import given
 from hypothesis import strategies as st
 from label_sets import fbocc  # noqa: F401
@@ -201,6 +201,17 @@ def test_a_recording_without_a_lidar_is_refused(tmp_path):
 def long_drive(count):
     sparse = Scanner(16, (-15, 15), 120)
     return [frame_of([floor(), WALL, car(30 - n, 4)], 5 * n, at(0.3 * n), sparse) for n in range(count)]
+
+
+def test_planar_poses_give_the_labels_of_true_ones_as_the_body_sways(tmp_path):
+    frames = [frame_of([floor(), WALL], 5 * n, at(n - 4.0, pitch=0.03 * np.sin(n)), COARSE) for n in range(9)]
+    grids = []
+    for name, drive_frames in (("true", frames), ("planar", list(map(planar, frames)))):
+        label(drive_frames, tmp_path / name, CONFIG)
+        grids.append(read_labels(label_path(tmp_path / name, "drive", frames[4].name)))
+    true, ours = (each.semantics != FREE for each in grids)
+    assert (true & ours).sum() / (true | ours).sum() > 0.95
+    assert np.array_equal(grids[1].pose, planar(frames[4]).world_from_ego)
 
 
 def test_a_resumed_run_reads_little_and_writes_the_same_bytes(tmp_path):

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fbocc_core.labels.sweeps import Sweep
+from fbocc_core.mapping.levelling import Levelling, is_planar
 
 SPAN_NS = 5_050_000_000  # on either side of the present: 5 s, and some jitter
 _LEAST_STEP = 0.5  # metres between two gathered sweeps
@@ -17,7 +19,7 @@ _STILL = 0.2  # metres; a box that moves less is the annotation's jitter
 
 class Window(NamedTuple):
     present: Sweep
-    others: tuple[Sweep, ...]  # thinned
+    others: tuple[Sweep, ...]  # thinned, and levelled to the present
 
     def standing_tracks(self) -> set[str]:
         """The boxes that stay in one place."""
@@ -58,9 +60,19 @@ def _thinned(present: Sweep, before: Sequence[Sweep], after: Sequence[Sweep]) ->
     step = max(_LEAST_STEP, np.linalg.norm(np.diff(places, axis=0), axis=1).sum() / _STEPS)
     others = []
     for side in (before, after):
-        last = present
+        chosen = [present]
         for sweep in side:
+            last = chosen[-1]
             travelled = np.linalg.norm(sweep.world_from_ego[:3, 3] - last.world_from_ego[:3, 3])
             if sweep.lidars and (travelled >= step or abs(sweep.stamp_ns - last.stamp_ns) >= _PATIENCE_NS):
-                others.append(last := sweep)
+                chosen.append(sweep)
+        others += _levelled(chosen)[1:]
     return Window(present, tuple(others))
+
+
+def _levelled(sweeps: list[Sweep]) -> list[Sweep]:
+    """Poses that lack only their height stay as they are: nuScenes' do, and Occ3D's labels rest on them."""
+    if not is_planar([sweep.world_from_ego for sweep in sweeps]):
+        return sweeps
+    level = Levelling().levelled
+    return [replace(sweep, world_from_ego=level(sweep.world_from_ego, sweep.ground)) for sweep in sweeps]

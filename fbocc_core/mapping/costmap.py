@@ -54,7 +54,9 @@ class CostLayer:
         self._starting = True
         self._stamp_ns: int | None = None
 
-    def look(self, scans: tuple[Scan, ...], views: tuple[View, ...], status: Status) -> Sighting:
+    def look(
+        self, scans: tuple[Scan, ...], views: tuple[View, ...], status: Status, levelled: np.ndarray
+    ) -> Sighting:
         """The lidars' part, which need not wait for the network."""
         vehicle, before, self._stamp_ns = self.config.vehicle, self._stamp_ns, status.stamp_ns
         seconds = 0.0 if before is None else (status.stamp_ns - before) / 1e9
@@ -65,7 +67,7 @@ class CostLayer:
         for scan, found in zip(scans, surveys, strict=True):
             np.maximum(seen, found.seen, out=seen)
             _disc(blind, window, scan.origin, found.blind_radius)
-        blocked = self._obstacles.update(surveys, views, window, limits, vehicle, seconds)
+        blocked = self._obstacles.update(surveys, views, window, levelled, limits, vehicle, seconds)
         return Sighting(window, seconds, seen, blocked, blind)
 
     def update(self, sighting: Sighting, guessed: Voxels | None, status: Status) -> Costmap:

@@ -13,7 +13,6 @@ from fbocc_core.config import Config
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import transform
 from fbocc_core.kernel import apply, kernel
-from fbocc_core.mapping.climb import Climb
 from fbocc_core.mapping.memory import PointMemory
 from fbocc_core.mapping.rays import cast_rays, merge_rays, place, quarter
 from fbocc_core.mapping.sight import Sight, View
@@ -29,7 +28,7 @@ class Evidence:
         self.grid = grid
         self.vehicle = config.vehicle  # may be replaced between frames
         self._lifetime = math.ceil(config.mapping.free_memory * 1e9 / _TICK_NS)
-        self._sight, self._hits, self._climb = Sight(), PointMemory(), Climb()
+        self._sight, self._hits = Sight(), PointMemory()
         self._marks = np.zeros(grid.shape, np.uint8)
         # Wide enough for the grid in any pose, and tall enough for a moderate tilt.
         side = math.ceil(math.hypot(*grid.shape)) + 4
@@ -49,7 +48,6 @@ class Evidence:
         before = stamp_ns if self._stamp_ns is None else min(self._stamp_ns, stamp_ns)
         self._stamp_ns = stamp_ns
         hits = self._cast(scans)
-        world_from_ego = self._climb.lifted(world_from_ego, hits)
         views = self._sight.views(scans) if views is None else views
         self._recall(hits, views, world_from_ego, (stamp_ns - before) / 1e9)
         cell_from_voxel = self._follow(world_from_ego, min(stamp_ns // _TICK_NS - before // _TICK_NS, 255))

@@ -31,6 +31,7 @@ class Obstacles:
         surveys: list[Survey],
         views: tuple[View, ...],
         window: Window,
+        levelled: np.ndarray,
         limits: Limits,
         vehicle: VehicleConfig,
         seconds: float,
@@ -42,7 +43,7 @@ class Obstacles:
         highest, slots = _highest(points, _cells(points, cells_from_ego, window.side), window.side)
         fresh = points.take(highest, axis=0)
 
-        recalled = self._memory.recall(window.world_from_ego)
+        recalled = self._memory.recall(levelled)
         cells = _cells(recalled, cells_from_ego, window.side)
         elusive = np.abs(np.hypot(recalled[:, 0], recalled[:, 1]) - self._bar_ranges) > _MOVED
         keep = self._memory.review(recalled, views, seconds, vehicle, np.where(elusive, _THIN_PACE, 1.0))
@@ -60,7 +61,7 @@ class Obstacles:
         since[successors] = np.minimum(self._since, self._clock)
         since = np.where(hanging(fresh, views), since[1:], np.inf)
         bar_ranges = np.where(self._clock - since >= _STANDING, np.hypot(fresh[:, 0], fresh[:, 1]), np.nan)
-        self._memory.renew(keep, fresh, window.world_from_ego)
+        self._memory.renew(keep, fresh, levelled)
         self._since = np.concatenate([self._since[keep], since])
         self._bar_ranges = np.concatenate([self._bar_ranges[keep], bar_ranges])
 

@@ -12,7 +12,6 @@ class Window:
     side: int  # cells
     cell: float  # metres
     corner: np.ndarray  # (2,) x and y, in cells from the world's origin
-    world_from_ego: np.ndarray
     window_from_ego: np.ndarray
 
     @classmethod
@@ -20,7 +19,7 @@ class Window:
         corner = np.round(world_from_ego[:2, 3] / cell).astype(np.int64) - side // 2
         window_from_ego = np.array(world_from_ego, float)
         window_from_ego[:3, 3] -= *(corner * cell), world_from_ego[2, 3]
-        return cls(side, cell, corner, world_from_ego, window_from_ego)
+        return cls(side, cell, corner, window_from_ego)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.resample import resample
 from fbocc_core.labels.files import Labels, label_path, read_labels
+from fbocc_core.mapping.levelling import Ground, Levelling
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.voxelise import paint, vote
 from fbocc_core.models.architecture import Architecture
@@ -108,12 +109,12 @@ class RecordedClips:
             numbers = range(max(start, place.stretch.start), min(start + CLIP_FRAMES, place.stretch.stop))
             keys = [(place.sequence, number) for number in numbers]
             if all(key in remembered for key in keys):
-                yield [remembered[key] for key in keys]
+                yield _levelled([remembered[key] for key in keys])
                 continue
             clip = [self._example(frame) for frame in self._frames(place.sequence, numbers)]
             if len(self.places) <= _REMEMBERED_FRAMES:
                 remembered.update(zip(keys, clip, strict=True))
-            yield clip
+            yield _levelled(clip)
 
     def held_out_frames(self) -> Iterator[tuple[Frame, Labels]]:
         for sequence, numbers in dict.fromkeys((at.sequence, at.stretch) for at in self.held_out.places):
@@ -155,6 +156,15 @@ class RecordedClips:
                 "Set grid.voxel_size and grid.floor to match."
             )
         return np.bincount(labels.semantics[labels.semantics < FREE], minlength=CLASS_COUNT)
+
+
+def _levelled(clip: list[Example]) -> list[Example]:
+    """As at run time. After augmentation, the poses would no longer look planar."""
+    level = Levelling().levelled
+    return [
+        replace(each, world_from_ego=level(each.world_from_ego, Ground(scan.points for scan in each.scans)))
+        for each in clip
+    ]
 
 
 def repeat_factors(present: np.ndarray) -> np.ndarray:
