@@ -71,7 +71,7 @@ def _thinned(present: Sweep, before: Sequence[Sweep], after: Sequence[Sweep]) ->
 
 
 def _levelled(sweeps: list[Sweep]) -> list[Sweep]:
-    """Poses that lack only their height stay as they are: they are nuScenes', on which others' labels rest."""
+    """Poses that lack only their height are left alone, so that labels of nuScenes fit its own poses."""
     if not is_planar([sweep.world_from_ego for sweep in sweeps]):
         return sweeps
     level = Levelling().levelled
