@@ -1,4 +1,4 @@
-"""Poses from planar odometry, which know neither height nor tilt."""
+"""Poses whose height drifts, and planar ones, which know neither height nor tilt."""
 
 from dataclasses import replace
 
@@ -59,9 +59,12 @@ def test_walls_and_a_ceiling_do_not_tilt_a_level_floor(scanner):
     assert motion_error(levelled(frames), frames) < 0.04
 
 
-def test_poses_that_measure_their_height_are_not_touched():
-    frames = [replace(frame_of([floor()], n, at(n)), world_from_ego=at(n, z=0.01 * n)) for n in range(4)]
-    assert np.array_equal(levelled(frames), [frame.world_from_ego for frame in frames])
+def test_a_drifting_height_is_corrected_and_a_measured_tilt_is_kept():
+    poses = [at(n, pitch=0.01 * np.sin(n)) for n in range(12)]
+    frames = [frame_of([floor()], n, pose) for n, pose in enumerate(poses)]
+    drifting = [planar(frame, at(z=0.03 * n) @ poses[n]) for n, frame in enumerate(frames)]
+    errors = np.abs(np.subtract(levelled(drifting), poses))
+    assert errors[:, :, 3].max() < 0.01 and errors[:, :, :3].max() < 1e-9
 
 
 def test_a_steady_error_does_not_pile_up():

@@ -1,4 +1,4 @@
-"""The height and tilt that planar odometry leaves out. Without them, remembered road floats or sinks."""
+"""The height that odometry lets drift, and the tilt that it may leave out, as the ground shows them."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -12,7 +12,7 @@ _STILL = 1e-6  # a height or a tilt that changes by less is not being measured
 _CELL, _SIDE = 0.5, 80  # the columns that are compared, around the vehicle
 _THICKEST = 0.1  # metres; a column whose returns spread over more is not bare ground
 _LEEWAY, _STEEPEST = 0.3, 0.15  # how far ground may be off the vehicle's plane: metres, and more per metre
-_MOST_POINTS = 50_000  # of a cloud. The step through them is odd, or it would keep to a few beams
+_MOST_POINTS = 20_000  # of a cloud. The step through them is odd, or it would keep to a few beams
 _FEWEST = 40  # shared columns
 _TOLERANCES = (1.0, 0.2, 0.06, 0.03, 0.03)  # metres of misfit, for each round of the fit
 _STRIDE = 2.0  # metres between references. Nearer ones would match each beam's ring with itself
@@ -20,7 +20,7 @@ _RIGHTING = 0.002  # the share of the tilt that each stride takes back, so that 
 
 
 class Ground:
-    """The bare ground in a frame's clouds. It is looked for only if a pose needs it."""
+    """The bare ground in a frame's clouds. It is looked for when it is first needed."""
 
     def __init__(self, clouds: Iterable[np.ndarray]) -> None:
         self.clouds = tuple(clouds)
@@ -33,32 +33,32 @@ class Ground:
 
 
 class Levelling:
-    """Matches each frame's ground to an earlier frame's, while the poses' own height stands still.
+    """Matches each frame's ground to an earlier frame's, so that remembered road neither floats nor sinks.
 
-    Its poses drift away from the world's, so only the motion between them is of use.
+    A tilt that the poses measure is trusted. Its own poses drift, so only the motion between them is of use.
     """
 
     def __init__(self) -> None:
         self._correction = np.eye(4)
-        self._last: np.ndarray | None = None  # the last pose's bottom row: which way is up, and the height
+        self._up = np.zeros(3)  # in the ego frame, by the last pose
         self._reference: tuple[Ground, np.ndarray] | None = None  # and its levelled pose
 
     def levelled(self, world_from_ego: np.ndarray, ground: Ground) -> np.ndarray:
-        pose, row = self._correction @ world_from_ego, world_from_ego[2].copy()
-        still = np.abs(row - (row if self._last is None else self._last)) < _STILL
-        self._last = row
+        pose, up = self._correction @ world_from_ego, world_from_ego[2, :3].copy()
+        tilt_missing = bool(np.abs(up - self._up).max() < _STILL)
+        self._up = up
         if not ground.clouds:
             return pose
         earlier, then = self._reference or (None, pose)
         plane = None
-        if earlier and still[3]:
-            plane = _fit(_gaps(earlier.columns, relative(pose, then), ground.columns), bool(still.all()))
+        if earlier:
+            plane = _fit(_gaps(earlier.columns, relative(pose, then), ground.columns), tilt_missing)
         if plane is None:
             self._reference = ground, pose
             return pose
         moved_on = np.linalg.norm(pose[:3, 3] - then[:3, 3]) > _STRIDE
-        ahead, left = plane[1:] + moved_on * _RIGHTING * (row[:2] - pose[2, :2])
-        pose = pose @ from_euler(plane[0] * row[:3], roll=left, pitch=-ahead)
+        ahead, left = plane[1:] + moved_on * _RIGHTING * (up[:2] - pose[2, :2])
+        pose = pose @ from_euler(plane[0] * up, roll=left, pitch=-ahead)
         if moved_on:
             self._reference = ground, pose
         self._correction = pose @ np.linalg.inv(world_from_ego)
