@@ -71,8 +71,8 @@ def test_a_steady_error_does_not_pile_up():
     """The same bowl in every scan says that the road bends up for ever."""
     x, y = np.mgrid[-15:15:0.5, -15:15:0.5].reshape(2, -1) + 0.25
     bowl, level = Ground([np.c_[x, y, 3e-5 * x**2].astype(np.float32)]), Levelling().levelled
-    tilts = [np.degrees(np.arcsin(level(at(5 * number), bowl)[2, 0])) for number in range(600)]
-    assert 1 < abs(tilts[-1]) < 2 and abs(tilts[-1] - tilts[400]) < 0.1
+    tilts = [np.degrees(np.arcsin(level(at(5 * number), bowl)[2, 0])) for number in range(1000)]
+    assert 3 < abs(tilts[-1]) < 4 and abs(tilts[-1] - tilts[800]) < 0.1
 
 
 @pytest.mark.parametrize("grade", [-0.08, 0.08])

@@ -16,7 +16,7 @@ _MOST_POINTS = 20_000  # of a cloud. The step through them is odd, or it would k
 _FEWEST = 40  # shared columns
 _TOLERANCES = (1.0, 0.2, 0.06, 0.03, 0.03)  # metres of misfit, for each round of the fit
 _STRIDE = 4.0  # metres between references. Nearer ones would match each beam's ring with itself
-_RIGHTING = 0.01  # the share of the tilt that each stride takes back, so that errors cannot pile up
+_RIGHTING = 0.005  # the share of the tilt that each stride takes back, so that errors cannot pile up
 
 
 class Ground:
