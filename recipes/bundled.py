@@ -15,6 +15,8 @@ import yaml
 from fbocc_core.labels.archive import write_whole
 from fbocc_core.models.weights import load_weights, serialise
 from fbocc_core.training.fit import CHECKPOINT, WEIGHTS
+from fbocc_core.training.losses import class_weights
+from fbocc_core.training.simulated import SimulatedClips
 
 RECIPE = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())["training"]
 GENTLE = {
@@ -25,6 +27,7 @@ LATER_STAGES = (  # the runs of a stage start from the same weights
     [{"seed": 1, "steps": 2000, "accumulate": 16}],
     [{"seed": 2, "steps": 3000, "learning_rate": 0.0005, "iou_from": 0.0, "camera_dropout": 0.4}],
     [GENTLE | {"seed": 6}, GENTLE | {"seed": 7}],
+    [GENTLE | {"seed": 8, "steps": 3000}, GENTLE | {"seed": 9, "steps": 3000}],
 )
 
 
@@ -50,13 +53,29 @@ def average(start, runs, out):
     return out
 
 
+@torch.no_grad()
+def unbias(weights, out):
+    """The loss favours rare classes, so guesses name them too often. This undoes that, but not for hits."""
+    network, card = load_weights(str(weights))
+    head, counts = network.class_head, SimulatedClips(card.architecture.image_size).class_counts
+    favour = class_weights(torch.tensor(counts).float()).log()
+    head.cells.bias -= favour.repeat(head.cell_layers)
+    # A hit's layers read a quarter of the guess, and their result is added to it.
+    head.hits[0].bias += (
+        head.hits[0].weight[:, -head.look_width - len(favour) : -head.look_width] @ favour / 4
+    )
+    head.hits[-1].bias += favour
+    write_whole(out, serialise(network, card))
+    return out
+
+
 def main(out, share):
     out.mkdir(parents=True, exist_ok=True)
     weights = train(out / "0", RECIPE, share)
     for stage, runs in enumerate(LATER_STAGES, 1):
         further = [train(out / str(run["seed"]), RECIPE | run, share, "--init", weights) for run in runs]
         weights = average(weights, further, out / f"average_{stage}.safetensors")
-    print(f"Wrote {weights}")
+    print(f"Wrote {unbias(weights, out / WEIGHTS)}")
 
 
 if __name__ == "__main__":
