@@ -15,7 +15,7 @@ from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.mapping.costmap import CostLayer, Sighting
 from fbocc_core.mapping.evidence import Evidence
-from fbocc_core.mapping.levelling import Ground, Levelling
+from fbocc_core.mapping.levelling import BareGround, Levelling
 from fbocc_core.mapping.merge import merge, refine
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.rehearsal import rehearsal_frames
@@ -87,7 +87,7 @@ class Pipeline:
             status = replace(status, world_from_ego=pose, warnings=restarts + rig.warnings + status.warnings)
         with _timed(seconds, "measure"):
             views = self._sight.views(scans)
-            levelled = self._levelling.levelled(pose, Ground(scan.points for scan in scans))
+            levelled = self._levelling.levelled(pose, BareGround(scan.points for scan in scans))
             coarse = self._evidence.update(scans, levelled, stamp_ns, views)
             fine = self._fine.update(scans, levelled, stamp_ns, views) if self._fine else None
         with _timed(seconds, "ground"):

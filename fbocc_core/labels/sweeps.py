@@ -14,7 +14,7 @@ from fbocc_core.geometry.poses import relative, transform
 from fbocc_core.kernel import apply, kernel
 from fbocc_core.labels.files import lidar_position
 from fbocc_core.labels.relief import Relief, relief_of
-from fbocc_core.mapping.levelling import Ground
+from fbocc_core.mapping.levelling import BareGround
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.sight import Sight, View
 from fbocc_core.models.interface import Predictor
@@ -53,7 +53,7 @@ class Sweep:
     lidars: tuple[Rays, ...]
     views: tuple[View, ...]
     relief: Relief
-    ground: Ground
+    ground: BareGround
     points: np.ndarray  # float32 (n, 3)
     classes: np.ndarray  # uint8: a class, a class + GUESSED, or UNLABELLED
     owners: np.ndarray  # int16: an index into `boxes`, or -1
@@ -100,7 +100,7 @@ def make_sweep(frame: Frame, lap: int, config: Config, predictor: Predictor | No
         ),
         _views(whole),
         relief_of(points, grid),
-        Ground(points[own] for own in rows),
+        BareGround(points[own] for own in rows),
         points,
         classes,
         owners,

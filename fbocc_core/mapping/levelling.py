@@ -19,7 +19,7 @@ _STRIDE = 4.0  # metres between references. Nearer ones would match each beam's 
 _RIGHTING = 0.005  # the share of the tilt that each stride takes back, so that errors cannot pile up
 
 
-class Ground:
+class BareGround:
     """The bare ground in a frame's clouds. It is looked for when it is first needed."""
 
     def __init__(self, clouds: Iterable[np.ndarray]) -> None:
@@ -41,9 +41,9 @@ class Levelling:
     def __init__(self) -> None:
         self._correction = np.eye(4)
         self._up = np.zeros(3)  # in the ego frame, by the last pose
-        self._reference: tuple[Ground, np.ndarray] | None = None  # and its levelled pose
+        self._reference: tuple[BareGround, np.ndarray] | None = None  # and its levelled pose
 
-    def levelled(self, world_from_ego: np.ndarray, ground: Ground) -> np.ndarray:
+    def levelled(self, world_from_ego: np.ndarray, ground: BareGround) -> np.ndarray:
         pose, up = self._correction @ world_from_ego, world_from_ego[2, :3].copy()
         tilt_missing = bool(np.abs(up - self._up).max() < _STILL)
         self._up = up

@@ -15,7 +15,7 @@ from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.resample import resample
 from fbocc_core.labels.files import Labels, label_path, read_labels
-from fbocc_core.mapping.levelling import Ground, Levelling
+from fbocc_core.mapping.levelling import BareGround, Levelling
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.voxelise import paint, vote
 from fbocc_core.models.architecture import Architecture
@@ -109,11 +109,11 @@ class RecordedClips:
             numbers = range(max(start, place.stretch.start), min(start + CLIP_FRAMES, place.stretch.stop))
             keys = [(place.sequence, number) for number in numbers]
             if all(key in remembered for key in keys):
-                yield _levelled([remembered[key] for key in keys])
-                continue
-            clip = [self._example(frame) for frame in self._frames(place.sequence, numbers)]
-            if len(self.places) <= _REMEMBERED_FRAMES:
-                remembered.update(zip(keys, clip, strict=True))
+                clip = [remembered[key] for key in keys]
+            else:
+                clip = [self._example(frame) for frame in self._frames(place.sequence, numbers)]
+                if len(self.places) <= _REMEMBERED_FRAMES:
+                    remembered.update(zip(keys, clip, strict=True))
             yield _levelled(clip)
 
     def held_out_frames(self) -> Iterator[tuple[Frame, Labels]]:
@@ -162,7 +162,9 @@ def _levelled(clip: list[Example]) -> list[Example]:
     """As at run time. After augmentation, the poses would no longer look planar."""
     level = Levelling().levelled
     return [
-        replace(each, world_from_ego=level(each.world_from_ego, Ground(scan.points for scan in each.scans)))
+        replace(
+            each, world_from_ego=level(each.world_from_ego, BareGround(scan.points for scan in each.scans))
+        )
         for each in clip
     ]
 
