@@ -4,14 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from box_world import MEDIUM, SPARSE, Block, Scanner, at, car, cells, floor, frame_of, planar, ramp, upright
+from box_world import (
+    DENSE,
+    MEDIUM,
+    SPARSE,
+    Block,
+    Scanner,
+    at,
+    car,
+    cells,
+    floor,
+    frame_of,
+    planar,
+    ramp,
+    upright,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fbocc_core.classes import STATE_OCCUPIED
 from fbocc_core.config import Config
 from fbocc_core.geometry.poses import from_euler, relative
-from fbocc_core.mapping.levelling import Ground, Levelling
+from fbocc_core.mapping.levelling import BareGround, Levelling
 from fbocc_core.mapping.prepare import prepare
 from fbocc_core.pipeline import Pipeline
 
@@ -19,7 +33,7 @@ CONFIG = Config()
 
 
 def ground_of(frame):
-    return Ground(scan.points for scan in prepare(frame, CONFIG))
+    return BareGround(scan.points for scan in prepare(frame, CONFIG))
 
 
 def levelled(frames):
@@ -70,7 +84,7 @@ def test_a_drifting_height_is_corrected_and_a_measured_tilt_is_kept():
 def test_a_steady_error_does_not_pile_up():
     """The same bowl in every scan says that the road bends up for ever."""
     x, y = np.mgrid[-15:15:0.5, -15:15:0.5].reshape(2, -1) + 0.25
-    bowl, level = Ground([np.c_[x, y, 3e-5 * x**2].astype(np.float32)]), Levelling().levelled
+    bowl, level = BareGround([np.c_[x, y, 3e-5 * x**2].astype(np.float32)]), Levelling().levelled
     tilts = [np.degrees(np.arcsin(level(at(5 * number), bowl)[2, 0])) for number in range(1000)]
     assert 3 < abs(tilts[-1]) < 4 and abs(tilts[-1] - tilts[800]) < 0.1
 
@@ -94,3 +108,11 @@ def test_braking_neither_lifts_the_road_nor_loses_an_obstacle_out_of_sight():
     points = voxels.grid.centres(np.flatnonzero(voxels.state == STATE_OCCUPIED))
     heights = points @ at(pitch=pitch)[2, :3]
     assert np.abs(heights[np.abs(points[:, 1]) > 1]).max() < 0.27
+
+
+def test_a_box_that_a_wall_comes_to_hide_stays_blocked_as_the_nose_rises():
+    pipeline, box, wall = Pipeline(), upright(15, 0, 0.6, 0.5), Block((8, 9), (-0.6, 0.6), (0, 1.3))
+    for number in range(12):
+        world, pitch = ([floor(), box], 0) if number < 3 else ([floor(), box, wall], np.radians(-2.5))
+        result = pipeline.step(planar(frame_of(world, number, at(0.1 * number, pitch=pitch), DENSE)))
+    assert (cells(result, (14.6, 15.4), (-0.4, 0.4)) == 100).sum() >= 4
