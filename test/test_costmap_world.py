@@ -185,6 +185,24 @@ def test_a_trench_is_not_passable_once_a_beam_falls_in(pipeline):
     assert never_passable(result, (12.3, 12.5), (-2, 2))
 
 
+@pytest.mark.parametrize("yaw", [0.0, 0.6])
+def test_a_few_beams_that_glance_off_the_bonnet_leave_the_lane_open(yaw):
+    frame = frame_of([floor()], pose=at(yaw=yaw))
+    lidar = frame.lidars[0]
+    x, y, _ = lidar.points.T
+    glancing = (x > 0) & (np.hypot(x, y) < 3.2) & (abs(y - 0.5) < 0.04)
+    over_the_bonnet = (x < 0) | (np.hypot(x, y) > 3.8)
+    points = np.r_[lidar.points[over_the_bonnet], 1.25 * lidar.points[glancing]]
+    result = Pipeline().step(replace(frame, lidars=(replace(lidar, points=points),)))
+    assert glancing.sum() >= 3 and passable(result, (-9, 9), (-9, 9))
+
+
+def test_a_slot_that_a_wheel_fits_into_is_not_passable():
+    sides = [Block((-50, 50), side, (-1, 0)) for side in ((-50, -0.05), (0.25, 50))]
+    world = [*sides, floor((-500, 4)), floor((7, 500)), floor(height=-0.5)]
+    assert never_passable(Pipeline().step(frame_of(world)), (5.5, 6.5), (0.05, 0.15))
+
+
 @pytest.mark.parametrize("backdrop", ["sky", "wall", "nothing"])
 @pytest.mark.parametrize("speed", [0.0, 5.0])
 def test_a_car_that_drove_off_leaves_no_trail(pipeline, backdrop, speed):

@@ -49,6 +49,14 @@ def polar(x: np.float32, y: np.float32, per_metre: np.float32, count: int) -> np
     return np.int32(sector * count + b if b < count else -1)
 
 
+@inlined
+def _bearing(sector: int) -> tuple[float, float]:
+    """The inverse of turn_of, with |x| + |y| = 1."""
+    turn = (sector + 0.5) / SECTORS
+    x = abs(4 * turn - 2) - 1
+    return x, math.copysign(1 - abs(x), 0.5 - turn)
+
+
 @kernel
 def _locate(points: np.ndarray, pose: np.ndarray, cell: float, count: int) -> tuple[np.ndarray, np.ndarray]:
     level, places = np.empty((3, len(points)), np.float32), np.empty(len(points), np.int32)
@@ -84,13 +92,12 @@ def _profiles(
     anchors = np.empty((SECTORS, bins.shape[1] + 1, ANCHOR_FIELDS), np.float32)
     counts, doubts = np.empty(SECTORS, np.int64), np.empty_like(heights)
     for sector in range(SECTORS):
-        turn = (sector + 0.5) / SECTORS
-        x = abs(4 * turn - 2) - 1  # the inverse of turn_of
-        y = math.copysign(1 - abs(x), 0.5 - turn)
+        x, y = _bearing(sector)
         slope = (tilt[0] * x + tilt[1] * y) / math.hypot(x, y)
         count = counts[sector] = find_anchors(bins[sector], eye, slope, limits, anchors[sector])
         fill_heights(anchors[sector, :count], limits, heights[sector], doubts[sector])
     _borrow_heights(heights, doubts, limits.cell)
+    _drop_reflections(bins, heights, limits)
     for sector in range(SECTORS):
         found = anchors[sector, : counts[sector]]
         fill_verdicts(bins[sector], found, heights[sector], gaps, eye, limits, verdicts[sector])
@@ -111,6 +118,32 @@ def _borrow_heights(heights: np.ndarray, doubts: np.ndarray, cell: float) -> Non
                 own, other, better = height[b], other_height[b], max(offered, _TRUSTED_REACH) < doubt[b]
                 height[b] = other if better else own
                 doubt[b] = offered if better else doubt[b]
+
+
+@kernel
+def _drop_reflections(bins: np.ndarray, heights: np.ndarray, limits: Limits) -> None:
+    """A beam that glances off the bonnet seems to end underground, in a pit too narrow for any wheel."""
+    for sector in range(SECTORS):
+        x, y = _bearing(sector)
+        spread = limits.cell * 4 / (SECTORS * (x * x + y * y))  # metres that a sector widens by in a bin
+        for b in range(min(bins.shape[1], int(limits.step / spread))):
+            if bins[sector, b, LOW] < heights[sector, b] - limits.step:
+                widest, width = int(limits.step / ((b + 0.5) * spread)), 1
+                for way in (1, -1):
+                    other = (sector + way) % SECTORS
+                    while width <= widest and not _is_whole(bins[other], heights[other], b, limits):
+                        other, width = (other + way) % SECTORS, width + 1
+                if width <= widest:
+                    bins[sector, b, LOW] = np.inf
+
+
+@kernel
+def _is_whole(bins: np.ndarray, heights: np.ndarray, b: int, limits: Limits) -> bool:
+    """Whether the lowest return near a bin is on the ground."""
+    reach, lowest = int(_TRUSTED_REACH / limits.cell), np.inf
+    for near in range(max(b - reach, 0), min(b + reach + 1, len(bins))):
+        lowest = min(lowest, bins[near, LOW] - heights[near])
+    return abs(lowest) < limits.step / 2
 
 
 def _limit_blind_zone(verdicts: np.ndarray) -> int:
