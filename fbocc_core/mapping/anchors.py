@@ -156,7 +156,7 @@ def find_anchors(bins: np.ndarray, eye: float, slope: float, limits: Limits, anc
         span = max(distance - anchors[back, RANGE], BASELINE)
         top, slope = base + 1, (z - anchors[back, LOW]) / span
         anchors[top, SPAN] = BASELINE if obstructed else span
-        lift = anchors[base, LIFT] + (z - anchors[base, LOW] if obstructed or z < low else 0)
+        lift = anchors[base, LIFT] + (z - low if obstructed else z - anchors[base, LOW] if z < low else 0)
         anchors[top, LIFT], obstructed = max(lift, 0), obstructed and z > high
         anchors[top, RANGE], anchors[top, LOW], anchors[top, BIN] = distance, z, b
         anchors[top, _CEILING], anchors[top, RISE] = min(ceiling, z), max(z - high, 0) + min(z - low, 0)
