@@ -125,6 +125,14 @@ def test_a_ramp_behind_a_vehicle_does_not_block(pipeline):
     assert blocked(result, (6.9, 7.2), (-1, 1)) and not blocked(result, (12, 35), (-20, 20))
 
 
+def test_the_top_of_a_box_behind_a_wall_is_not_where_a_downhill_levels_off():
+    hill = at(pitch=0.04)
+    things = [floor(), Block((8, 9), (-0.6, 0.6), (0, 0.9)), upright(15, 0, 0.6, 0.5)]
+    world = [replace(thing, world_from_block=hill) for thing in things]
+    result = Pipeline().step(frame_of(world, pose=hill, scanner=DENSE))
+    assert blocked(result, (14.6, 15.4), (-0.3, 0.3)) and never_passable(result, (14.8, 15.2), (-0.2, 0.2))
+
+
 @pytest.mark.parametrize("pose_shows_it", [True, False])
 def test_the_road_stays_passable_while_the_vehicle_pitches(pipeline, pose_shows_it):
     for number, pitch in enumerate(np.radians([0, 1.5, 3, 0, -3, -1])):

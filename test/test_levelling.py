@@ -110,9 +110,13 @@ def test_braking_neither_lifts_the_road_nor_loses_an_obstacle_out_of_sight():
     assert np.abs(heights[np.abs(points[:, 1]) > 1]).max() < 0.27
 
 
-def test_a_box_that_a_wall_comes_to_hide_stays_blocked_as_the_nose_rises():
-    pipeline, box, wall = Pipeline(), upright(15, 0, 0.6, 0.5), Block((8, 9), (-0.6, 0.6), (0, 1.3))
+@pytest.mark.parametrize(
+    ("x", "wall_height", "degrees", "blocked"),
+    [(15, 1.3, 2.5, 4), (15, 0.9, 2.5, 4), (25, 1.25, 1.5, 2), (25, 1.25, 2.5, 2)],
+)
+def test_a_box_that_a_wall_comes_to_hide_stays_blocked_as_the_nose_rises(x, wall_height, degrees, blocked):
+    pipeline, box, wall = Pipeline(), upright(x, 0, 0.6, 0.5), Block((8, 9), (-0.6, 0.6), (0, wall_height))
     for number in range(12):
-        world, pitch = ([floor(), box], 0) if number < 3 else ([floor(), box, wall], np.radians(-2.5))
+        world, pitch = ([floor(), box], 0) if number < 3 else ([floor(), box, wall], np.radians(-degrees))
         result = pipeline.step(planar(frame_of(world, number, at(0.1 * number, pitch=pitch), DENSE)))
-    assert (cells(result, (14.6, 15.4), (-0.4, 0.4)) == 100).sum() >= 4
+    assert (cells(result, (x - 0.4, x + 0.4), (-0.4, 0.4)) == 100).sum() >= blocked

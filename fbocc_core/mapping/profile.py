@@ -60,6 +60,7 @@ def fill_verdicts(
     bins: np.ndarray,
     anchors: np.ndarray,
     heights: np.ndarray,
+    doubts: np.ndarray,
     gaps: np.ndarray,
     eye: float,
     limits: Limits,
@@ -84,7 +85,8 @@ def fill_verdicts(
             ]  # a raised return at a thing's foot is on the thing, though a hill fits too
         if last < 0 and clear and not hole:
             seen[:b] = BLIND
-        if abs(z - heights[b]) > limits.step:
+        # Where the ground's height is only a guess, a return at that height may be on a thing.
+        if abs(z - heights[b]) > limits.step or USUAL_GRADE * doubts[b] > limits.step / 2:
             clear &= z > heights[b] + limits.clearance
             continue
         while a < len(anchors) and anchors[a, BIN] < b:

@@ -100,7 +100,9 @@ def _profiles(
     _drop_reflections(bins, heights, limits)
     for sector in range(SECTORS):
         found = anchors[sector, : counts[sector]]
-        fill_verdicts(bins[sector], found, heights[sector], gaps, eye, limits, verdicts[sector])
+        fill_verdicts(
+            bins[sector], found, heights[sector], doubts[sector], gaps, eye, limits, verdicts[sector]
+        )
     return heights, doubts, verdicts
 
 

@@ -77,7 +77,7 @@ def _sort_points(
         if limits.step < height < limits.clearance + min(drift, limits.clearance / 2):
             blocking[count] = i
             count += 1
-        elif abs(height) <= limits.step and flat_verdicts[place] != DROP:
+        elif abs(height) <= limits.step and flat_verdicts[place] != DROP and drift <= limits.step / 2:
             row, column = int(y), int(x)
             seen[row, column], touched[row, column], ground[row, column] = (
                 GROUND,
