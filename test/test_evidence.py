@@ -7,14 +7,15 @@ import pytest
 from box_world import DENSE, MEDIUM, Block, at, floor, frame_of, upright
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 
 from fbocc_core.classes import STATE_FREE, STATE_OCCUPIED, STATE_UNKNOWN
 from fbocc_core.config import Config
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.geometry.poses import from_euler, transform
-from fbocc_core.mapping.evidence import Evidence, _scroll
+from fbocc_core.mapping.evidence import Evidence
+from fbocc_core.mapping.free_space import CROSSED, FreeSpace
 from fbocc_core.mapping.prepare import prepare
-from fbocc_core.mapping.scrolling import scroll
 
 CONFIG, GRID = Config(), Grid()
 
@@ -86,12 +87,43 @@ def test_free_space_follows_the_world_and_expires_while_hits_stay():
     assert state_at(evidence.update((), pose, 5 * 10**9), *places)[:2] == [STATE_UNKNOWN, STATE_OCCUPIED]
 
 
-@given(st.lists(st.integers(-7, 7), min_size=3, max_size=3), st.integers(0, 9))
-def test_scrolling_and_ageing_match_numpy(shift, ticks):
-    volume, expected = (
-        np.random.default_rng(0).integers(0, 9, (6, 6, 4), np.uint8),
-        np.empty((6, 6, 4), np.uint8),
+@settings(max_examples=20)
+@given(st.integers(0, 2**32 - 1), st.sampled_from([0.1, 3.0, 25.0]))
+def test_free_space_is_kept_for_its_time_and_in_its_place_on_a_long_drive(seed, seconds):
+    rng = np.random.default_rng(seed)
+    grid = Grid((0.0, 0.0, 0.0), 0.5, (30, 30, int(rng.integers(3, 10))))
+    free, expiries, corner = (
+        FreeSpace(grid, seconds),
+        np.zeros((300, 300, 100), int),
+        np.array([130, 130, 45]),
     )
-    scroll(np.maximum(volume, ticks) - ticks, np.array(shift), expected, 0)
-    _scroll(volume, np.array(shift), ticks, got := np.empty_like(volume))
-    assert np.array_equal(got, expected)
+    tick = 0
+    for _ in range(40):  # by whole voxels, so that a plain array can keep the books
+        before, tick = tick, tick + int(rng.choice([0, 1, 1, 9, 29, 30, 100, 300]))
+        corner += rng.integers((-1, -3, -1), (4, 2, 2))
+        books = expiries[tuple(map(slice, corner, corner + grid.shape))]
+        marks = rng.choice(np.uint8([0, CROSSED, 2]), grid.shape, p=(0.6, 0.3, 0.1))
+        pose = at(*corner[:2] * 0.5, z=corner[2] * 0.5)
+        state = free.exchange(marks, pose, before * 10**8, tick * 10**8)
+        is_free = (marks == CROSSED) | (marks == 0) & (books > tick)
+        assert np.array_equal(state == STATE_OCCUPIED, marks > CROSSED)
+        # What left the grid for long may be forgotten.
+        assert not ((state == STATE_FREE) & ~is_free).any()
+        assert (state[is_free] == STATE_FREE).mean() > 0.99
+        books[marks > CROSSED] = 0
+        floored = (marks[:, :, 1:] == CROSSED) & (state[:, :, :-1] != STATE_UNKNOWN)
+        books[:, :, 1:][floored] = tick + round(10 * seconds)
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 2**32 - 1), st.sampled_from([0.1, 0.1, 3.0]))
+def test_at_any_tilt_remembered_free_space_stays_where_it_was_seen(seed, tilt):
+    rng, grid = np.random.default_rng(seed), Grid((-8.0, -8.0, -1.0), 0.4, (40, 40, 16))
+    one, other = (from_euler(rng.uniform(-1, 1, 3), *rng.uniform(-1, 1, 3) * (tilt, tilt, 3)) for _ in "12")
+    free, marks = FreeSpace(grid, 3.0), np.zeros(grid.shape, np.uint8)
+    marks[12:28, 12:28, 3:13] = CROSSED
+    free.exchange(marks, one, 0, 0)
+    recalled = np.flatnonzero(free.exchange(0 * marks, other, 0, 10**8) == STATE_FREE)
+    seen = KDTree(transform(one, grid.centres(np.flatnonzero(marks))))
+    assert (seen.query(transform(other, grid.centres(recalled)))[0] < 1.8 * grid.voxel_size).all()
+    assert tilt > 1 or len(recalled) > 0.7 * marks.sum()

@@ -14,7 +14,7 @@ from fbocc_core.mapping.guesses import Guesses, read_guesses
 from fbocc_core.mapping.inflation import HIGHEST_PASSABLE, INSCRIBED, LETHAL, PASSABLE, UNKNOWN, inflate
 from fbocc_core.mapping.obstacles import Obstacles
 from fbocc_core.mapping.profile import BLIND, DROP, GROUND, STEEP
-from fbocc_core.mapping.scrolling import scroll
+from fbocc_core.mapping.scrolling import scrolled
 from fbocc_core.mapping.sight import View
 from fbocc_core.mapping.terrain import survey
 from fbocc_core.mapping.watch import Status
@@ -87,8 +87,7 @@ class CostLayer:
         self, seen: np.ndarray, blind: np.ndarray, window: Window, status: Status, seconds: float
     ) -> np.ndarray:
         """The cells whose ground was seen recently enough."""
-        ages = np.empty_like(self._ages)
-        scroll(self._ages, (window.corner - self._corner)[::-1], ages, _NEVER)
+        ages = scrolled(self._ages, (window.corner - self._corner)[::-1], _NEVER)
         self._ages, self._corner = ages, window.corner
         looking = status.delivered or status.cameras_clear
         if looking:  # the vehicle stands on ground

@@ -3,11 +3,12 @@
 import numpy as np
 
 
-def scroll(source: np.ndarray, shift: np.ndarray, target: np.ndarray, fill: float) -> None:
-    """Copy `source` to `target`, whose corner is `shift` whole cells further along the leading axes."""
-    target.fill(fill)
-    if (np.abs(shift) < source.shape[: len(shift)]).all():
-        pairs = list(zip(shift, source.shape, strict=False))
+def scrolled(source: np.ndarray, shift: np.ndarray, fill: float) -> np.ndarray:
+    """A copy whose corner is `shift` whole cells further along each axis."""
+    target = np.full_like(source, fill)
+    if (np.abs(shift) < source.shape).all():
+        pairs = list(zip(shift, source.shape, strict=True))
         old = tuple(slice(max(by, 0), size + min(by, 0)) for by, size in pairs)
         new = tuple(slice(max(-by, 0), size + min(-by, 0)) for by, size in pairs)
         target[new] = source[old]
+    return target
