@@ -4,6 +4,9 @@ import itertools
 import logging
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -25,12 +28,13 @@ from fbocc_ros.messages import make, message_class
 from fbocc_ros.worker import Worker
 
 WINDOW = 20  # samples; a camera that is knocked shows once it fills half of them
+_LONGEST_PAUSE = 0.1  # seconds, so that the check still creeps on beside a pipeline that never rests
 _COLOURS = {"good": (90, 230, 120), "bad": (255, 80, 70), "unsure": (250, 215, 40)}
 log = logging.getLogger(__name__)
 
 
-def _give_way() -> None:
-    """Linux lowers this thread alone, so the check takes only the time that the pipeline leaves."""
+def _lower_priority() -> None:
+    """Linux lowers this thread alone."""
     if sys.platform == "linux":
         os.nice(10)
 
@@ -39,11 +43,23 @@ class CalibrationWatch:
     def __init__(self, node: Node, period: float, base_frame: str) -> None:
         self._node, self._period_ns, self._base_frame = node, round(period * SECOND), base_frame
         self._overlay = node.create_publisher(message_class(IMAGE), "~/calibration_overlay", 1)
-        self._checker, self._turns = Checker(WINDOW), itertools.count()
+        self._may_work = threading.Event()
+        self._may_work.set()
+        self._checker = Checker(WINDOW, lambda: self._may_work.wait(_LONGEST_PAUSE))
+        self._turns = itertools.count()
         self._findings: dict[str, Finding] = {}  # replaced whole, since the executor's thread reads it
         self._sampled_ns: int | None = None
         self._worker: Worker[tuple[Frame, Result]] = Worker(self._check)
-        self._worker.before_next(_give_way)
+        self._worker.before_next(_lower_priority)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """A low priority is not enough: the check would still hold the GIL, and crowd torch's threads."""
+        self._may_work.clear()
+        try:
+            yield
+        finally:
+            self._may_work.set()
 
     def offer(self, frame: Frame, result: Result) -> None:
         """Returns at once."""

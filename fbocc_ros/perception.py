@@ -79,7 +79,8 @@ class Perception:
 
     def _process(self, job: Job) -> None:
         started_ns = time.monotonic_ns()
-        result = self._pipeline.step(job.frame)
+        with self._calibration.paused():
+            result = self._pipeline.step(job.frame)
         stepped_ns = time.monotonic_ns()
         with self._publishing:
             if self._closed:

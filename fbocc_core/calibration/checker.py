@@ -1,6 +1,7 @@
 """The check over a stretch of frames. `fbocc check` and the node share it."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from fbocc_core.result import Scan
 
 
 class Checker:
-    """It remembers each camera's last `window` images."""
+    """It remembers each camera's last `window` images. `give_way` is called between short pieces of work."""
 
-    def __init__(self, window: int) -> None:
-        self._window = window
+    def __init__(self, window: int, give_way: Callable[[], object] = lambda: None) -> None:
+        self._window, self._give_way = window, give_way
         self._views: dict[str, deque[View | None]] = {}
         self._estimates: dict[str, Estimate] = {}
 
@@ -29,13 +30,14 @@ class Checker:
         # With a lost or jumping pose, the sensors' own stamps would be placed wrongly.
         outlines = find_outlines(() if frame.pose_sigma or not frame.cameras else scans)
         for camera in frame.cameras:
+            self._give_way()
             views = self._views.setdefault(camera.name, deque(maxlen=self._window))
             views.append(view_of(camera, frame, outlines))
 
     def update(self, camera: str) -> None:
         """Estimate this camera's error anew. This is the slow part."""
         if views := [view for view in self._views[camera] if view]:
-            self._estimates[camera] = estimate(views)
+            self._estimates[camera] = estimate(views, self._give_way)
         else:
             self._estimates.pop(camera, None)
 

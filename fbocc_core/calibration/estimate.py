@@ -5,7 +5,7 @@ places in the world, and each resample searches for its own best fit. A rival fi
 that the scene leaves open, then shows as a wide spread.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
     ego_from_camera: np.ndarray
 
 
-def estimate(views: Sequence[View]) -> Estimate:
+def estimate(views: Sequence[View], give_way: Callable[[], object]) -> Estimate:
     rng = np.random.default_rng(0)
     places, owners = np.unique(np.concatenate([view.places for view in views]), return_inverse=True)
     owners_by_view = np.split(owners, np.cumsum([len(view.places) for view in views])[:-1])
@@ -44,6 +44,7 @@ def estimate(views: Sequence[View]) -> Estimate:
         totals = np.zeros((len(places), len(fits)), np.float32)
         columns = np.array(fits.T, np.float32, order="C")
         for view, own in zip(views, owners_by_view, strict=True):
+            give_way()
             _add_scores(view.maps, view.pixels, view.axes, view.slopes, own, columns, totals)
         return totals * worth
 
