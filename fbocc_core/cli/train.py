@@ -50,8 +50,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network. Repeat the command to resume a run that was stopped."""
-    # Before torch and NumPy load. Their idle threads would spin on the cores that the workers need.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Before NumPy loads. Its idle threads would spin on the cores that the workers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from fbocc_core.config.loading import load_config
 
