@@ -5,7 +5,7 @@ from functools import partial
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
+from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
 from fbocc_core.sensors.headers import Message
 from fbocc_core.sensors.topics import CAMERA_INFO, ODOMETRY, TF
@@ -38,9 +38,13 @@ class Subscriptions:
             depth = POSE_DEPTH if kind in (ODOMETRY, TF) else SENSOR_DEPTH
             qos = QoSProfile(depth=depth, reliability=reliability, durability=durability)
             callback = partial(self._on_message, topic)
+            # The QoS matches anyway, and the executor would poll two more handlers for every message.
+            events = SubscriptionEventCallbacks(use_default_callbacks=False)
             self._open[topic] = (
                 offer,
-                self._node.create_subscription(message_class(kind), topic, callback, qos),
+                self._node.create_subscription(
+                    message_class(kind), topic, callback, qos, event_callbacks=events
+                ),
             )
 
     def absence(self, topic: str) -> str:

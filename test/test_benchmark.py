@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -27,3 +30,15 @@ def test_bench_reports_every_stage_beside_octomap(tmp_path):
     assert list(stages) == ["prepare", "measure", "ground", "predict", "merge", "costmap", "step", "octomap"]
     assert figures["frames"] == 2 and figures["run_ms_per_frame"] > 0
     assert 0 < stages["measure"]["median_ms"] < stages["step"]["median_ms"] <= stages["step"]["p99_ms"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has another OpenMP library here")
+def test_torchs_idle_threads_soon_stop_spinning():
+    environment = {key: value for key, value in os.environ.items() if "OMP_" not in key}
+    started = subprocess.run(
+        [sys.executable, "-c", "import fbocc_core.models.loading"],
+        env=environment | {"OMP_DISPLAY_ENV": "verbose"},
+        capture_output=True,
+        text=True,
+    )
+    assert "GOMP_SPINCOUNT = '1000'" in started.stderr

@@ -1,5 +1,6 @@
 """The calibration check in the node, over real DDS."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,10 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from test_check import drive, turned
 from test_node_matches_offline import compressed, rig_of
 
+from fbocc_core.calibration import checker
+from fbocc_core.pipeline import Pipeline
 from fbocc_core.sensors.topics import IMAGE
+from fbocc_ros.calibration import CalibrationWatch
 
 
 def test_a_turned_camera_raises_the_alarm_and_the_other_does_not(bench):
@@ -35,3 +39,19 @@ def test_a_turned_camera_raises_the_alarm_and_the_other_does_not(bench):
     assert right[0] - right[1] > left[0] - left[1] + 2  # the captions: green, and red
     assert bench.transition("deactivate") and bench.transition("activate")
     assert "Traceback" not in bench.log
+
+
+def test_the_check_makes_way_for_a_step(bench):
+    frame, watch = drive()[0], CalibrationWatch(bench.node, 1.0, "base_link")
+    result = Pipeline().step(frame)
+    checker.warm_up()
+
+    def samples():
+        return watch.statuses()[-1].values["samples"]
+
+    with watch.paused():
+        watch.offer(frame, result)
+        time.sleep(1)
+        assert samples() == 0
+    bench.wait(lambda: samples() == 1)
+    watch.close()
