@@ -116,5 +116,6 @@ def _keep(
             changed[v + 1] = 255 if sure | (own[v + 1] > CROSSED) else 0
             expiries[v + 1] = fresh if sure else 0
         for s in range(len(masks)):
-            words[places[s]] = words[places[s]] & ~masks[s] | values[s]
+            if masks[s]:
+                words[places[s]] = words[places[s]] & ~masks[s] | values[s]
     words[_NOWHERE] = 0
