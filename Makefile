@@ -17,6 +17,8 @@ SOAK_MINUTES ?= 30
 SOURCE ?= out/gpu-drive
 
 BIN := $(VENV)/bin
+# They have deadlines, so they get the machine to themselves.
+NODE_TESTS := $(wildcard test/test_node*.py) test/test_full_ros.py
 # Which ROS 2 there is: the sourced one, the wheels where they exist and can be built on, or none.
 WHEELS := $(shell command -v c++ >/dev/null && $(PYTHON) -c 'import platform as p, sys; \
 	print("wheels" * ((p.system(), p.machine()) == ("Linux", "x86_64") and sys.version_info < (3, 15)))')
@@ -40,7 +42,8 @@ demo: $(WORKSPACE)/python.done
 	$(BIN)/fbocc demo
 
 test: setup lint
-	$(WITH_ROS) python -m pytest
+	$(WITH_ROS) python -m pytest --numprocesses 2 --dist loadfile $(addprefix --ignore ,$(NODE_TESTS))
+	$(WITH_ROS) python -m pytest $(NODE_TESTS)
 
 lint: $(WORKSPACE)/python.done
 	$(BIN)/ruff check . scripts/occupancy scripts/player
