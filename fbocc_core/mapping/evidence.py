@@ -15,10 +15,8 @@ from fbocc_core.mapping.rays import cast_rays, merge_rays, place, quarter
 from fbocc_core.mapping.sight import Sight, View
 from fbocc_core.result import Measurement, Scan
 
-_RECALLED, _HIT = (
-    2,
-    4,
-)  # a voxel's marks, beside CROSSED. _HIT is the first of four bits, one for each quarter
+# A voxel's marks, above the 1 that rays leave. _HIT is the first of four bits, one for each quarter.
+_RECALLED, _HIT = 2, 4
 
 
 class Evidence:

@@ -1,6 +1,6 @@
 """Space that earlier scans found free, in a world-aligned volume that scrolls by whole cells.
 
-Voxels are moved in upright stacks of four, as one 32-bit word, which is several times as fast as one by one.
+Voxels are moved in upright stacks of four, as one 32-bit word, which is faster than one by one.
 A change in tilt of 10° then misplaces a stack's ends by a quarter of a voxel.
 """
 
