@@ -307,3 +307,10 @@ def test_a_small_robot_on_a_fine_grid():
     assert result.voxels.state.shape == (120, 120, 16) and result.costmap.cost.shape == (240, 240)
     assert blocked(result, (1.9, 2.1), (0.9, 1.1)) and blocked(result, (-0.05, 0.05), (-0.65, -0.55))
     assert passable(result, (0.5, 3.5), (-2, 0.5))  # under the table too
+
+
+def test_a_small_robots_floor_is_passable_up_to_a_wall_whose_foot_a_beam_meets():
+    pipeline = Pipeline(load_config(overrides={"vehicle.max_step": 0.05}))
+    room = [floor(), Block((8.3, 9), (-9, 9), (0, 3))]  # the rings are at 5.1 and 8.6 m
+    result = pipeline.step(frame_of(room, scanner=replace(SPARSE, height=0.45)))
+    assert passable(result, (3, 8), (-1, 1)) and blocked(result, (8.2, 8.4), (-1, 1))

@@ -85,8 +85,9 @@ def fill_verdicts(
             ]  # a raised return at a thing's foot is on the thing, though a hill fits too
         if last < 0 and clear and not hole:
             seen[:b] = BLIND
-        # Where the ground's height is only a guess, a return at that height may be on a thing.
-        if abs(z - heights[b]) > limits.step or USUAL_GRADE * doubts[b] > limits.step / 2:
+        # Behind an obstacle the ground's height may be a mere guess, and a return at it may be on a thing.
+        guessed = not clear and USUAL_GRADE * doubts[b] > limits.step / 2
+        if abs(z - heights[b]) > limits.step or guessed:
             clear &= z > heights[b] + limits.clearance
             continue
         while a < len(anchors) and anchors[a, BIN] < b:
