@@ -107,8 +107,8 @@ def test_free_space_is_kept_for_its_time_and_in_its_place_on_a_long_drive(seed, 
         state = free.exchange(marks, pose, before * 10**8, tick * 10**8)
         is_free = (marks == CROSSED) | (marks == 0) & (books > tick)
         assert np.array_equal(state == STATE_OCCUPIED, marks > CROSSED)
-        # What left the grid for long may be forgotten.
         assert not ((state == STATE_FREE) & ~is_free).any()
+        # What left the grid for long may be forgotten.
         assert (state[is_free] == STATE_FREE).mean() > 0.99
         books[marks > CROSSED] = 0
         floored = (marks[:, :, 1:] == CROSSED) & (state[:, :, :-1] != STATE_UNKNOWN)

@@ -156,8 +156,11 @@ def find_anchors(bins: np.ndarray, eye: float, slope: float, limits: Limits, anc
         span = max(distance - anchors[back, RANGE], BASELINE)
         top, slope = base + 1, (z - anchors[back, LOW]) / span
         anchors[top, SPAN] = BASELINE if obstructed else span
-        # A downhill seldom levels off just where it is hidden, so what it failed to lose counts too.
-        lift = anchors[base, LIFT] + (z - low if obstructed else z - anchors[base, LOW] if z < low else 0)
+        lift = np.float64(anchors[base, LIFT])
+        if obstructed:  # a downhill seldom levels off just where it is hidden
+            lift += z - low
+        elif z < low:
+            lift += z - anchors[base, LOW]
         anchors[top, LIFT], obstructed = max(lift, 0), obstructed and z > high
         anchors[top, RANGE], anchors[top, LOW], anchors[top, BIN] = distance, z, b
         anchors[top, _CEILING], anchors[top, RISE] = min(ceiling, z), max(z - high, 0) + min(z - low, 0)

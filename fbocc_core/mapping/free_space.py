@@ -42,6 +42,7 @@ class FreeSpace:
         if layers % _STACK:
             marks = np.pad(marks, ((0, 0), (0, 0), (0, -layers % _STACK)))
         cells = _stack_cells(cell_from_voxel, marks.shape, self._expiries.shape)
+        # A word starts at every byte, since a stack may start at any height.
         words = np.ndarray(self._expiries.size - _STACK + 1, np.uint32, self._expiries, strides=(1,))
         state = _recall(marks.reshape(len(marks), -1), words, cells, now)
         _keep(marks.reshape(len(marks), -1), state, marks.shape[2], words, cells, now + self._lifetime)

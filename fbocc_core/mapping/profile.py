@@ -26,6 +26,12 @@ USUAL_GRADE = 0.05  # how fast unseen ground is taken to drift up or down
 _CAMBER = 0.025  # how fast a road falls away from under the vehicle, to drain
 
 
+@inlined
+def is_guess(doubt: float, limits: Limits) -> bool:
+    """Whether a height was inferred from so far away that a return at it may be on a thing."""
+    return USUAL_GRADE * doubt > limits.step / 2
+
+
 @kernel
 def fill_heights(anchors: np.ndarray, limits: Limits, heights: np.ndarray, doubts: np.ndarray) -> None:
     """The ground's height in every bin, and how many metres from an anchor that was inferred."""
@@ -85,9 +91,7 @@ def fill_verdicts(
             ]  # a raised return at a thing's foot is on the thing, though a hill fits too
         if last < 0 and clear and not hole:
             seen[:b] = BLIND
-        # Behind an obstacle the ground's height may be a mere guess, and a return at it may be on a thing.
-        guessed = not clear and USUAL_GRADE * doubts[b] > limits.step / 2
-        if abs(z - heights[b]) > limits.step or guessed:
+        if abs(z - heights[b]) > limits.step or (not clear and is_guess(doubts[b], limits)):
             clear &= z > heights[b] + limits.clearance
             continue
         while a < len(anchors) and anchors[a, BIN] < b:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fbocc_core.kernel import inlined, kernel
 from fbocc_core.mapping.anchors import Limits
-from fbocc_core.mapping.profile import DROP, GROUND, STEEP, USUAL_GRADE
+from fbocc_core.mapping.profile import DROP, GROUND, STEEP, USUAL_GRADE, is_guess
 from fbocc_core.mapping.sectors import SECTORS, Sectors, polar, trace
 from fbocc_core.mapping.sight import View
 from fbocc_core.mapping.window import Window
@@ -73,11 +73,11 @@ def _sort_points(
             continue
         height = level[2, i] - flat_heights[place]
         # Hidden ground may be higher than thought, and leave less headroom.
-        drift = 0.0 if flat_verdicts[place] == GROUND else USUAL_GRADE * flat_doubts[place]
-        if limits.step < height < limits.clearance + min(drift, limits.clearance / 2):
+        doubt = 0.0 if flat_verdicts[place] == GROUND else flat_doubts[place]
+        if limits.step < height < limits.clearance + min(USUAL_GRADE * doubt, limits.clearance / 2):
             blocking[count] = i
             count += 1
-        elif abs(height) <= limits.step and flat_verdicts[place] != DROP and drift <= limits.step / 2:
+        elif abs(height) <= limits.step and flat_verdicts[place] != DROP and not is_guess(doubt, limits):
             row, column = int(y), int(x)
             seen[row, column], touched[row, column], ground[row, column] = (
                 GROUND,
