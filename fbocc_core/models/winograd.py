@@ -77,7 +77,9 @@ class WinogradConv(nn.Module):
         batch, length, *others = shape
         result = large_empty((*shape, self.outputs), dtype)
         tiles_in_row = prod(-(-size // TILE) for size in others)
-        step = TILE * max(1, _SLAB_TILES // tiles_in_row)
+        # Slabs leave holes in the heap, for which maps in float32 leave only half the room.
+        tiles = _SLAB_TILES // 2 if dtype == torch.float32 else _SLAB_TILES
+        step = TILE * max(1, tiles // tiles_in_row)
         together = max(1, step // (-(-length // TILE) * TILE))
         for first in range(0, batch, together):
             items = slice(first, first + together)

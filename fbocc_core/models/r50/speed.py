@@ -35,7 +35,7 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
         network.head = SlabHead(cast(Head, network.head))
         return_freed_memory()
         if dtype == torch.float32:  # the heap's holes would take the process past 2 GB
-            for stage in (network.images, network.history, network.pyramid, network.head):
+            for stage in network.children():
                 stage.register_forward_pre_hook(lambda *_: return_freed_memory())
         return network
     for module in network.modules():
