@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ class Measured(NamedTuple):
     status: Status
     coarse: Measurement
     fine: Measurement | None
-    sighting: Sighting
+    sighting: Future[Sighting]
     costs: CostLayer
     past: _Past
     seconds: dict[str, float]
@@ -53,6 +53,7 @@ class Pipeline:
     def __init__(self, config: Config | None = None, predictor: Predictor | None = None) -> None:
         self.config, self.predictor = config or Config(), predictor
         self.grid = self.config.grid.build()
+        self._helper = ThreadPoolExecutor(1, "lidar")  # one, so that it takes the frames in order
         self.reset()
 
     @classmethod
@@ -71,7 +72,7 @@ class Pipeline:
 
     def measure(self, frame: Frame, overlapping: bool = False) -> Measured:
         """The first of a step's three parts. Each takes the frames in order, and they may overlap."""
-        seconds: dict[str, float] = {}
+        seconds = dict.fromkeys(("prepare", "measure", "ground"), 0.0)
         with _timed(seconds, "prepare"):
             check_poses(frame)
             if isinstance(self.predictor, Anticipating):
@@ -86,12 +87,13 @@ class Pipeline:
             status = self._watch.advance(frame, scans, trust_cameras)
             status = replace(status, world_from_ego=pose, warnings=restarts + rig.warnings + status.warnings)
         with _timed(seconds, "measure"):
+            casting = self._helper.submit(self._evidence.cast, scans)
             views = self._sight.views(scans)
             levelled = self._levelling.levelled(pose, BareGround(scan.points for scan in scans))
-            coarse = self._evidence.update(scans, levelled, stamp_ns, views)
+            look = _timed(seconds, "ground")(self._costs.look)
+            sighting = self._helper.submit(look, scans, views, status, levelled)
+            coarse = self._evidence.update(scans, levelled, stamp_ns, views, casting)
             fine = self._fine.update(scans, levelled, stamp_ns, views) if self._fine else None
-        with _timed(seconds, "ground"):
-            sighting = self._costs.look(scans, views, status, levelled)
         return Measured(
             frame, at_grid, levelled, status, coarse, fine, sighting, self._costs, self._past, seconds
         )
@@ -106,7 +108,7 @@ class Pipeline:
 
     def conclude(self, measured: Measured, answer: Answer) -> Result:
         prediction = answer.result() if isinstance(answer, Future) else answer
-        _, frame, levelled, status, coarse, detail, sighting, costs, past, seconds = measured
+        _, frame, levelled, status, coarse, detail, looking, costs, past, seconds = measured
         pose = frame.world_from_ego
         with _timed(seconds, "merge"):
             # Not when cameras are all there is: an obstacle must not wait for the network to be sure.
@@ -115,6 +117,7 @@ class Pipeline:
             voxels = merge(frame, coarse, prediction, status)
             past.last = (voxels, levelled) if prediction else None
             fine = refine(detail, voxels, frame, status) if detail else None
+        sighting = looking.result()
         with _timed(seconds, "costmap"):
             costmap = costs.update(sighting, voxels if prediction else None, status)
         if prediction and prediction.labels is not None:

@@ -104,7 +104,7 @@ def test_free_space_is_kept_for_its_time_and_in_its_place_on_a_long_drive(seed, 
         books = expiries[tuple(map(slice, corner, corner + grid.shape))]
         marks = rng.choice(np.uint8([0, CROSSED, 2]), grid.shape, p=(0.6, 0.3, 0.1))
         pose = at(*corner[:2] * 0.5, z=corner[2] * 0.5)
-        state = free.exchange(marks, pose, before * 10**8, tick * 10**8)
+        state = free.exchange(marks, free.advance(pose, before * 10**8, tick * 10**8))
         is_free = (marks == CROSSED) | (marks == 0) & (books > tick)
         assert np.array_equal(state == STATE_OCCUPIED, marks > CROSSED)
         assert not ((state == STATE_FREE) & ~is_free).any()
@@ -122,8 +122,8 @@ def test_at_any_tilt_remembered_free_space_stays_where_it_was_seen(seed, tilt):
     one, other = (from_euler(rng.uniform(-1, 1, 3), *rng.uniform(-1, 1, 3) * (tilt, tilt, 3)) for _ in "12")
     free, marks = FreeSpace(grid, 3.0), np.zeros(grid.shape, np.uint8)
     marks[12:28, 12:28, 3:13] = CROSSED
-    free.exchange(marks, one, 0, 0)
-    recalled = np.flatnonzero(free.exchange(0 * marks, other, 0, 10**8) == STATE_FREE)
+    free.exchange(marks, free.advance(one, 0, 0))
+    recalled = np.flatnonzero(free.exchange(0 * marks, free.advance(other, 0, 10**8)) == STATE_FREE)
     seen = KDTree(transform(one, grid.centres(np.flatnonzero(marks))))
     assert (seen.query(transform(other, grid.centres(recalled)))[0] < 1.8 * grid.voxel_size).all()
     assert tilt > 1 or len(recalled) > 0.7 * marks.sum()

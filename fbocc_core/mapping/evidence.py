@@ -4,6 +4,9 @@ The present scans are cast in the ego grid itself, so they are exact. Earlier on
 frame and resampled afresh each frame: hits as points, and free space in a volume.
 """
 
+from concurrent.futures import Future
+from typing import NamedTuple
+
 import numpy as np
 
 from fbocc_core.config import Config
@@ -19,14 +22,27 @@ from fbocc_core.result import Measurement, Scan
 _RECALLED, _HIT = 2, 4
 
 
+class Cast(NamedTuple):
+    marks: np.ndarray  # uint8, the grid's shape: 1 where the scans' rays went
+    hits: np.ndarray  # (n, 3): several a voxel, lest regridding leave holes
+
+
 class Evidence:
     def __init__(self, grid: Grid, config: Config) -> None:
         self.grid = grid
         self.vehicle = config.vehicle  # may be replaced between frames
         self._free = FreeSpace(grid, config.mapping.free_memory)
         self._sight, self._hits = Sight(), PointMemory()
-        self._marks = np.zeros(grid.shape, np.uint8)
         self._stamp_ns: int | None = None
+
+    def cast(self, scans: tuple[Scan, ...]) -> Cast:
+        """It needs no past, so any thread may do it."""
+        marks, ends = np.zeros(self.grid.shape, np.uint8), [np.zeros((0, 3), np.float32)]
+        for scan in scans:
+            rays, hits = merge_rays(self.grid, scan.origin, scan.points)
+            cast_rays(self.grid, scan.origin, rays, marks)
+            ends.append(hits)
+        return Cast(marks, np.concatenate(ends))
 
     def update(
         self,
@@ -34,31 +50,19 @@ class Evidence:
         world_from_ego: np.ndarray,
         stamp_ns: int,
         views: tuple[View, ...] | None = None,
+        casting: Future[Cast] | None = None,
     ) -> Measurement:
-        """Add a frame's scans, if any. `views` are theirs, for a caller that has made them already."""
+        """Add a frame's scans, if any. `views` and `casting` are theirs, for a caller that has begun them."""
         before = stamp_ns if self._stamp_ns is None else min(self._stamp_ns, stamp_ns)
         self._stamp_ns = stamp_ns
-        hits = self._cast(scans)
         views = self._sight.views(scans) if views is None else views
-        self._recall(hits, views, world_from_ego, (stamp_ns - before) / 1e9)
-        state = self._free.exchange(self._marks, world_from_ego, before, stamp_ns)
-        return Measurement(self.grid, scans, state)
-
-    def _cast(self, scans: tuple[Scan, ...]) -> np.ndarray:
-        """Mark what the scans cross. Returns their hits: several a voxel, lest regridding leave holes."""
-        self._marks.fill(0)
-        ends = [np.zeros((0, 3), np.float32)]
-        for scan in scans:
-            rays, hits = merge_rays(self.grid, scan.origin, scan.points)
-            cast_rays(self.grid, scan.origin, rays, self._marks)
-            ends.append(hits)
-        return np.concatenate(ends)
-
-    def _recall(self, hits: np.ndarray, views: tuple[View, ...], pose: np.ndarray, seconds: float) -> None:
-        recalled = self._hits.recall(pose)
-        keep = self._hits.review(recalled, views, seconds, self.vehicle, undercut=True)
-        _mark(hits, recalled, keep, np.array(self.grid.origin, float), self.grid.voxel_size, self._marks)
-        self._hits.renew(keep, hits, pose)
+        recalled = self._hits.recall(world_from_ego)
+        keep = self._hits.review(recalled, views, (stamp_ns - before) / 1e9, self.vehicle, undercut=True)
+        cells = self._free.advance(world_from_ego, before, stamp_ns)
+        marks, hits = casting.result() if casting else self.cast(scans)
+        _mark(hits, recalled, keep, np.array(self.grid.origin, float), self.grid.voxel_size, marks)
+        self._hits.renew(keep, hits, world_from_ego)
+        return Measurement(self.grid, scans, self._free.exchange(marks, cells))
 
 
 @kernel

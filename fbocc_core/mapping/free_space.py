@@ -33,15 +33,16 @@ class FreeSpace:
         self._corner = np.zeros(3, np.int64)  # in voxels from the world's origin
         self._now = 0
 
-    def exchange(
-        self, marks: np.ndarray, world_from_ego: np.ndarray, before_ns: int, stamp_ns: int
-    ) -> np.ndarray:
-        """Each voxel's state, by its mark or else from memory. The marks are remembered."""
+    def advance(self, world_from_ego: np.ndarray, before_ns: int, stamp_ns: int) -> np.ndarray:
+        """Go on to a new pose and time. Returns the cells of the grid's stacks, for `exchange`."""
         cell_from_voxel = self._follow(world_from_ego, stamp_ns // _TICK_NS - before_ns // _TICK_NS)
+        return _stack_cells(cell_from_voxel, self._grid.shape, self._expiries.shape)
+
+    def exchange(self, marks: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Each voxel's state, by its mark or else from memory. The marks are remembered."""
         layers, now = marks.shape[2], self._now
         if layers % _STACK:
             marks = np.pad(marks, ((0, 0), (0, 0), (0, -layers % _STACK)))
-        cells = _stack_cells(cell_from_voxel, marks.shape, self._expiries.shape)
         # A word starts at every byte, since a stack may start at any height.
         words = np.ndarray(self._expiries.size - _STACK + 1, np.uint32, self._expiries, strides=(1,))
         state = _recall(marks.reshape(len(marks), -1), words, cells, now)
@@ -68,7 +69,7 @@ class FreeSpace:
 @kernel
 def _stack_cells(cell_from_voxel: np.ndarray, shape: tuple, volume: tuple) -> np.ndarray:
     """For each slice of the grid, the flat cell of the lowest voxel in each of its stacks."""
-    per_column, middle = shape[2] // _STACK, (_STACK - 1) / 2
+    per_column, middle = -(-shape[2] // _STACK), (_STACK - 1) / 2
     cells = np.full((shape[0], shape[1] * per_column), _NOWHERE, np.uint32)
     if cell_from_voxel[2, 2] < _UPRIGHT:
         return cells
