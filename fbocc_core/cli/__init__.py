@@ -1,5 +1,7 @@
 """The `fbocc` command. Each module here imports the heavy libraries only once its command runs."""
 
+import atexit
+import gc
 import importlib
 import logging
 import sys
@@ -37,6 +39,7 @@ for _name in COMMANDS:
 
 def main() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
+    atexit.register(gc.freeze)  # or Python would spend a second on taking torch and Numba apart
     try:
         app()
     except (InputError, OSError) as error:

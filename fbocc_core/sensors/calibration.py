@@ -1,6 +1,7 @@
 """CameraInfo as a lens, for raw and for rectified images."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,15 +29,8 @@ class Calibration:
     @classmethod
     def from_message(cls, info: Message, rectified: bool) -> "Calibration":
         d, k, r, p = (_matrix(info, name) for name in "dkrp")
-        projection, rotation, baseline = p.reshape(3, 4), r.reshape(3, 3), np.zeros(3)
-        has_projection = (
-            np.isfinite(p).all() and projection[0, 0] > 0 and np.linalg.det(projection[:, :3]) > 0
-        )
-        if has_projection:
-            baseline = -np.linalg.solve(projection[:, :3], projection[:, 3])
-        if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3):
-            rotation = np.eye(3)  # drivers of single cameras leave it zero
-        matrix = projection if has_projection and (rectified or not k.any()) else k.reshape(3, 3)
+        baseline = _baseline(p.tobytes())
+        matrix = p.reshape(3, 4) if baseline and (rectified or not k.any()) else k.reshape(3, 3)
         fx, fy, cx, cy = (float(matrix[index]) for index in ((0, 0), (1, 1), (0, 2), (1, 2)))
         lens = Lens(info.width, info.height, fx, fy, cx, cy) if rectified else None
         if lens is None:
@@ -48,8 +42,7 @@ class Calibration:
             across, down = max(info.binning_x, 1), max(info.binning_y, 1)
             width, height = max(lens.width // across, 1), max(lens.height // down, 1)
             lens = lens.cropped(0, 0, width * across, height * down).resized(width, height)
-        x, y, z = baseline.tolist()
-        return cls(frame_of(info), lens, rectified, tuple(rotation.ravel().tolist()), (x, y, z))
+        return cls(frame_of(info), lens, rectified, _rotation(r.tobytes()), baseline or (0.0, 0.0, 0.0))
 
     def frame_from_camera(self, first_of_pair: "Calibration | None" = None) -> np.ndarray:
         """Where the image was taken from, in its frame id, which may be a stereo partner's."""
@@ -74,6 +67,24 @@ def fit_lens(lens: Lens, width: int, height: int) -> Lens:
             "another shape. Calibrate at this resolution, or set the CameraInfo's roi."
         )
     return lens.resized(width, height)
+
+
+@lru_cache  # as every image brings the same matrices again
+def _baseline(p: bytes) -> tuple[float, float, float] | None:
+    """None if P is no projection."""
+    projection = np.frombuffer(p).reshape(3, 4)
+    if not (np.isfinite(projection).all() and projection[0, 0] > 0 and np.linalg.det(projection[:, :3]) > 0):
+        return None
+    x, y, z = (-np.linalg.solve(projection[:, :3], projection[:, 3])).tolist()
+    return x, y, z
+
+
+@lru_cache
+def _rotation(r: bytes) -> tuple[float, ...]:
+    rotation = np.frombuffer(r).reshape(3, 3)
+    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3):
+        rotation = np.eye(3)  # drivers of single cameras leave it zero
+    return tuple(rotation.ravel().tolist())
 
 
 def _matrix(info: Message, name: str) -> np.ndarray:
