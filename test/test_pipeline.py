@@ -1,5 +1,6 @@
 """The pipeline's rules: what a guess may do, dead sensors, restarts and failures."""
 
+import threading
 from dataclasses import dataclass, replace
 
 import numba.core.event
@@ -14,6 +15,8 @@ from fbocc_core.config.loading import load_config
 from fbocc_core.errors import InputError
 from fbocc_core.frame import LOST_POSE_SIGMA
 from fbocc_core.geometry.poses import from_euler
+from fbocc_core.mapping.costmap import CostLayer
+from fbocc_core.mapping.evidence import Evidence
 from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.result import Prediction
@@ -195,6 +198,34 @@ def test_a_failure_costs_one_frame():
     assert (
         np.array_equal(result.costmap.traversability, expected.costmap.traversability) and not result.warnings
     )
+
+
+def test_the_network_does_not_wait_for_the_ground_and_frames_keep_their_order(monkeypatch):
+    frames = [frame_of([*WORLD, upright(6 + n, 1.8, 0.4, 0.4)], n, at(x=n / 2)) for n in range(3)]
+    expected = list(map(Pipeline(predictor=Believer()).step, frames))
+    pipeline, look, released = Pipeline(predictor=Believer()), CostLayer.look, threading.Event()
+    monkeypatch.setattr(CostLayer, "look", lambda *arguments: released.wait(30) and look(*arguments))
+    first = pipeline.measure(frames[0])
+    answer = pipeline.predict(first)
+    released.set()
+    later = [pipeline.measure(frame, overlapping=True) for frame in frames[1:]]
+    results = [pipeline.conclude(first, answer), *(pipeline.conclude(m, pipeline.predict(m)) for m in later)]
+    for result, serial in zip(results, expected, strict=True):
+        assert np.array_equal(result.costmap.cost, serial.costmap.cost)
+        assert np.array_equal(result.voxels.state, serial.voxels.state)
+
+
+@pytest.mark.parametrize(("owner", "name"), [(Evidence, "cast"), (CostLayer, "look")])
+def test_a_failure_on_the_second_thread_costs_one_frame(monkeypatch, owner, name):
+    pipeline, untroubled = Pipeline(), Pipeline()
+    for each in (pipeline, untroubled):
+        each.step(frame_of(WORLD))
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(owner, name, lambda *_: 1 / 0)
+        pipeline.step(frame_of(WORLD, 1))
+    result, expected = (each.step(frame_of(WORLD, 2)) for each in (pipeline, untroubled))
+    assert np.array_equal(result.costmap.cost, expected.costmap.cost)
+    assert (result.voxels.state[expected.voxels.state == STATE_OCCUPIED] == STATE_OCCUPIED).all()
 
 
 def test_far_from_the_worlds_origin_nothing_changes():

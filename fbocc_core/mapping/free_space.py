@@ -1,7 +1,7 @@
 """Space that earlier scans found free, in a world-aligned volume that scrolls by whole cells.
 
 Voxels are moved in upright stacks of four, as one 32-bit word, which is faster than one by one.
-A change in tilt of 10° then misplaces a stack's ends by a quarter of a voxel.
+Each 10° of tilt then misplaces a stack's ends by a quarter of a voxel.
 """
 
 import math
@@ -19,7 +19,7 @@ CROSSED = 1  # a voxel's mark where rays only passed through. Any higher mark is
 _TICK_NS = 100_000_000  # free space ages in these steps
 _STACK = 4
 _SLACK = np.array([24, 24, 2])  # cells that the vehicle may move before the volume scrolls
-_UPRIGHT = 0.7  # the cosine of the tilt beyond which nothing is kept or recalled
+_UPRIGHT = math.cos(math.radians(20))  # the tilt beyond which nothing is kept or recalled
 _NOWHERE = 0  # a corner of the volume that no pose reaches
 
 
