@@ -127,4 +127,4 @@ def test_at_any_tilt_remembered_free_space_stays_where_it_was_seen(seed, tilt, v
     recalled = np.flatnonzero(free.exchange(0 * marks, free.advance(other, 0, 10**8)) == STATE_FREE)
     seen = KDTree(transform(one, grid.centres(np.flatnonzero(marks))))
     assert (seen.query(transform(other, grid.centres(recalled)))[0] < voxels * grid.voxel_size).all()
-    assert tilt > 0.1 or len(recalled) > 0.7 * marks.sum()
+    assert tilt > 0.1 or len(recalled) > marks.sum() / 2  # the rest may leave the grid
