@@ -32,10 +32,11 @@ def freeze(network: R50, device: torch.device, dtype: torch.dtype) -> R50:
         fuse(network, dtype, partial(_winograd, dtype))
         network.images, network.history.slabs = InTurn(network.images), 50
         network.pyramid = SlabPyramid(cast(Pyramid, network.pyramid))
-        network.head = SlabHead(cast(Head, network.head))
+        head = cast(Head, network.head)
+        network.head = SlabHead(head)
         return_freed_memory()
         if dtype == torch.float32:  # the heap's holes would take the process past 2 GB
-            for stage in network.children():
+            for stage in (*network.children(), *head.levels):
                 stage.register_forward_pre_hook(lambda *_: return_freed_memory())
         return network
     for module in network.modules():
