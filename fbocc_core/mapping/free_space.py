@@ -34,8 +34,19 @@ class FreeSpace:
         self._now = 0
 
     def advance(self, world_from_ego: np.ndarray, before_ns: int, stamp_ns: int) -> np.ndarray:
-        """Go on to a new pose and time. Returns the cells of the grid's stacks, for `exchange`."""
-        cell_from_voxel = self._follow(world_from_ego, stamp_ns // _TICK_NS - before_ns // _TICK_NS)
+        """Scroll and age the volume if it is due. Returns the cells of the grid's stacks, for `exchange`."""
+        size, origin = self._grid.voxel_size, np.array(self._grid.origin, float)
+        centre = transform(world_from_ego, origin + self._grid.extent / 2)
+        corner = np.floor(centre / size).astype(np.int64) - np.array(self._expiries.shape) // 2
+        if (np.abs(corner - self._corner) > _SLACK).any():
+            self._expiries, self._corner = scrolled(self._expiries, corner - self._corner, 0), corner
+        self._now = min(self._now + stamp_ns // _TICK_NS - before_ns // _TICK_NS, 255)
+        if self._now + self._lifetime > 255:
+            np.maximum(self._expiries, self._now, out=self._expiries)
+            self._expiries -= self._now
+            self._now = 0
+        cell_from_voxel = np.array(world_from_ego, float)
+        cell_from_voxel[:3, 3] = transform(world_from_ego, origin + size / 2) / size - self._corner
         return _stack_cells(cell_from_voxel, self._grid.shape, self._expiries.shape)
 
     def exchange(self, marks: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -48,22 +59,6 @@ class FreeSpace:
         state = _recall(marks.reshape(len(marks), -1), words, cells, now)
         _keep(marks.reshape(len(marks), -1), state, marks.shape[2], words, cells, now + self._lifetime)
         return np.ascontiguousarray(state.reshape(marks.shape)[:, :, :layers])
-
-    def _follow(self, world_from_ego: np.ndarray, ticks: int) -> np.ndarray:
-        """Scroll and age the volume if it is due. Returns the map from a voxel to its place there."""
-        size, origin = self._grid.voxel_size, np.array(self._grid.origin, float)
-        centre = transform(world_from_ego, origin + self._grid.extent / 2)
-        corner = np.floor(centre / size).astype(np.int64) - np.array(self._expiries.shape) // 2
-        if (np.abs(corner - self._corner) > _SLACK).any():
-            self._expiries, self._corner = scrolled(self._expiries, corner - self._corner, 0), corner
-        self._now = min(self._now + ticks, 255)
-        if self._now + self._lifetime > 255:
-            np.maximum(self._expiries, self._now, out=self._expiries)
-            self._expiries -= self._now
-            self._now = 0
-        cell_from_voxel = np.array(world_from_ego, float)
-        cell_from_voxel[:3, 3] = transform(world_from_ego, origin + size / 2) / size - self._corner
-        return cell_from_voxel
 
 
 @kernel
