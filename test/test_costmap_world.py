@@ -17,6 +17,7 @@ from box_world import (
     frame_of,
     occupied_points,
     ramp,
+    remounted,
     upright,
 )
 
@@ -278,6 +279,15 @@ def test_a_forward_lidar_does_not_clear_what_is_behind():
     assert passable(result, (0, 15), (-0.8, 0.8)) and never_passable(result, (-30, -1.5), (-9, 9))
 
 
+def test_ground_that_a_forward_lidar_has_passed_is_forgotten():
+    pipeline, scanner = Pipeline(), Scanner(columns=300, azimuths=(-60, 60))
+    drive(pipeline, [floor()], [at(x) for x in range(9)], scanner)
+    for seconds in (1, 2, 3, 4):
+        result = pipeline.step(frame_of([floor()], 10 * seconds, at(8), scanner))
+    assert passable(result, (7.2, 20), (-0.8, 0.8))
+    assert never_passable(result, (-9, 6.5), (-9, 9)) and never_passable(result, (-9, 8.4), (1.5, 9))
+
+
 def test_a_tilted_lidar_sees_the_same_world():
     frame = frame_of([floor(), upright(10, 0, 0.4, 1.7)], pose=from_euler((0, 0, 0), 0.1, 0.15))
     lidar = replace(
@@ -287,6 +297,24 @@ def test_a_tilted_lidar_sees_the_same_world():
     )
     result = Pipeline().step(replace(frame, world_from_ego=at(), lidars=(lidar,)))
     assert blocked(result, (9.7, 10), (-0.2, 0.2)) and passable(result, (-12, 8), (-9, 9))
+
+
+@pytest.mark.parametrize("turn", [(np.pi, 0), (-np.pi / 2, -np.pi / 2)], ids=["upside down", "optical"])
+def test_the_way_that_a_lidars_axes_point_does_not_matter(turn):
+    pipeline, world = Pipeline(), [floor((-500, 6)), floor((9, 500))]  # a pool that returns no beam
+    for number in range(14):
+        people = [upright(4, 3, 0.4, 1.8)] if number < 3 else []
+        result = pipeline.step(remounted(frame_of(world + people, number), *turn))
+    assert never_passable(result, (6.3, 8.7), (-8, 8))
+    assert passable(result, (-9, 5), (-5, 5)) and not blocked(result, (-9, 5.5))
+
+
+def test_a_person_who_crossed_before_a_low_lidar_leaves_no_wall():
+    pipeline, scanner = Pipeline(), replace(SPARSE, height=0.6)
+    for number in range(35):
+        people = [upright(5.5, -2 + 0.2 * number, 0.4, 1.8)] if number < 20 else []
+        result = pipeline.step(frame_of([floor(), *people], number, at(min(number, 22) / 20), scanner))
+    assert not blocked(result)
 
 
 def test_a_small_robot_on_a_fine_grid():

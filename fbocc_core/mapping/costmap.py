@@ -13,7 +13,7 @@ from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.guesses import Guesses, read_guesses
 from fbocc_core.mapping.inflation import HIGHEST_PASSABLE, INSCRIBED, LETHAL, PASSABLE, UNKNOWN, inflate
 from fbocc_core.mapping.obstacles import Obstacles
-from fbocc_core.mapping.profile import BLIND, DROP, GROUND, STEEP
+from fbocc_core.mapping.profile import BLIND, DROP, GROUND, NEAR, STEEP
 from fbocc_core.mapping.scrolling import scrolled
 from fbocc_core.mapping.sight import View
 from fbocc_core.mapping.terrain import survey
@@ -31,7 +31,6 @@ class Sighting(NamedTuple):
     seconds: float  # since the last one
     seen: np.ndarray  # what the scans show of each cell
     blocked: np.ndarray
-    blind: np.ndarray  # the lidars' blind discs
 
 
 def costmap_side(config: Config) -> int:
@@ -62,30 +61,26 @@ class CostLayer:
         seconds = 0.0 if before is None else (status.stamp_ns - before) / 1e9
         window = Window.around(status.world_from_ego, self._side, self.config.costmap.resolution)
         limits = Limits(vehicle.max_step, vehicle.max_slope, vehicle.height, window.cell)
-        seen, blind = np.zeros(window.shape, np.uint8), np.zeros(window.shape, np.uint8)
+        seen = np.zeros(window.shape, np.uint8)
         surveys = [survey(scan, view, window, limits) for scan, view in zip(scans, views, strict=True)]
-        for scan, found in zip(scans, surveys, strict=True):
+        for found in surveys:
             np.maximum(seen, found.seen, out=seen)
-            _disc(blind, window, scan.origin, found.blind_radius)
         blocked = self._obstacles.update(surveys, views, window, levelled, limits, vehicle, seconds)
-        return Sighting(window, seconds, seen, blocked, blind)
+        return Sighting(window, seconds, seen, blocked)
 
     def update(self, sighting: Sighting, guessed: Voxels | None, status: Status) -> Costmap:
         """`guessed` holds the merged voxels where a network ran."""
-        (window, seconds, seen, blocked, blind), height = sighting, self.config.vehicle.height
+        (window, seconds, seen, blocked), height = sighting, self.config.vehicle.height
         guesses = read_guesses(guessed, window, height, status.lidar_live) if guessed else None
         if not status.may_clear:
             seen[seen != STEEP] = 0
         if guesses and status.cameras_clear:
             seen[guesses.open > 0] = GROUND
-            _disc(blind, window, np.zeros(3), _CAMERA_BLIND_RADIUS)
-            np.maximum(seen, blind, out=seen)
-        passable = self._remember(seen, blind, window, status, seconds)
+            np.maximum(seen, _camera_blind_zone(window), out=seen)
+        passable = self._remember(seen, window, status, seconds)
         return self._price(passable, blocked | (seen == STEEP), guesses, window, status)
 
-    def _remember(
-        self, seen: np.ndarray, blind: np.ndarray, window: Window, status: Status, seconds: float
-    ) -> np.ndarray:
+    def _remember(self, seen: np.ndarray, window: Window, status: Status, seconds: float) -> np.ndarray:
         """The cells whose ground was seen recently enough."""
         ages = scrolled(self._ages, (window.corner - self._corner)[::-1], _NEVER)
         self._ages, self._corner = ages, window.corner
@@ -102,7 +97,7 @@ class CostLayer:
         elif not status.may_clear:
             self._starting = True
             ages[ages != _REFUSED] = _NEVER
-        passable = _age(ages, seen, blind, self._starting, seconds, status.memory)
+        passable = _age(ages, seen, self._starting, seconds, status.memory)
         self._starting &= not looking
         return passable
 
@@ -129,15 +124,13 @@ class CostLayer:
         return Costmap((float(x), float(y)), window.cell, *_publish(passable, around, ground_cost))
 
 
-def _disc(image: np.ndarray, window: Window, centre: np.ndarray, radius: float) -> None:
-    x, y = window.cells(centre[None])[0]
-    cv2.circle(image, (round(x), round(y)), round(radius / window.cell), BLIND, cv2.FILLED)
+def _camera_blind_zone(window: Window) -> np.ndarray:
+    (x, y), radius = window.cells(np.zeros((1, 3)))[0], round(_CAMERA_BLIND_RADIUS / window.cell)
+    return cv2.circle(np.zeros(window.shape, np.uint8), (round(x), round(y)), radius, BLIND, cv2.FILLED)
 
 
 @kernel
-def _age(
-    ages: np.ndarray, seen: np.ndarray, blind: np.ndarray, starting: bool, seconds: float, memory: float
-) -> np.ndarray:
+def _age(ages: np.ndarray, seen: np.ndarray, starting: bool, seconds: float, memory: float) -> np.ndarray:
     passable = np.empty(ages.shape, np.bool_)
     for y in range(len(ages)):
         for x in range(len(ages)):
@@ -146,7 +139,7 @@ def _age(
                 age = 0.0
             elif verdict in (DROP, STEEP):
                 age = _REFUSED
-            elif age != _REFUSED and verdict != BLIND and not blind[y, x]:
+            elif age != _REFUSED and verdict not in (NEAR, BLIND):
                 age = age + seconds if age + seconds < memory else _NEVER
             ages[y, x], passable[y, x] = age, 0 <= age < _NEVER
     return passable

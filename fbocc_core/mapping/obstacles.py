@@ -18,7 +18,7 @@ _THIN_PACE = 0.05
 
 
 class Obstacles:
-    """Remembers the highest blocking return of each cell, which is the last to drop out of view."""
+    """Remembers one return of each cell: the one most level with its lidar, which stays in view longest."""
 
     def __init__(self) -> None:
         self._memory = PointMemory()
@@ -40,8 +40,10 @@ class Obstacles:
         self._clock += seconds
         points = np.concatenate([np.zeros((0, 3), np.float32), *(found.obstacles for found in surveys)])
         cells_from_ego = window.window_from_ego / window.cell
-        highest, slots = _highest(points, _cells(points, cells_from_ego, window.side), window.side)
-        fresh = points.take(highest, axis=0)
+        eyes = np.repeat([view.height for view in views], [len(found.obstacles) for found in surveys])
+        offsets = np.abs(points[:, 2] - eyes)
+        chosen, slots = _least(offsets, _cells(points, cells_from_ego, window.side), window.side)
+        fresh = points.take(chosen, axis=0)
 
         recalled = self._memory.recall(levelled)
         cells = _cells(recalled, cells_from_ego, window.side)
@@ -81,15 +83,15 @@ def _cells(points: np.ndarray, cells_from_ego: np.ndarray, side: int) -> np.ndar
 
 
 @kernel
-def _highest(points: np.ndarray, cells: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The index of the highest point in each cell that has one, and each cell's place among them, from 1."""
-    slots, chosen, count = np.zeros(side * side, np.int32), np.empty(len(points), np.int32), 0
+def _least(values: np.ndarray, cells: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The index of the least value in each cell that has one, and each cell's place among them, from 1."""
+    slots, chosen, count = np.zeros(side * side, np.int32), np.empty(len(values), np.int32), 0
     for i, cell in enumerate(cells):
         if cell < 0:
             continue
         if slots[cell] == 0:
             chosen[count] = i
             slots[cell] = count = count + 1
-        elif points[i, 2] > points[chosen[slots[cell] - 1], 2]:
+        elif values[i] < values[chosen[slots[cell] - 1]]:
             chosen[slots[cell] - 1] = i
     return chosen[:count], slots

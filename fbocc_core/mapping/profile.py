@@ -19,8 +19,9 @@ from fbocc_core.mapping.anchors import (
     is_foot,
 )
 
-# What a scan shows of a place, by rising precedence. BLIND is under the lowest beam.
-UNSEEN, BLIND, DROP, GROUND, STEEP = 0, 1, 2, 3, 4
+# What a scan shows of a place, by rising precedence. NEAR and BLIND are both under the lowest beam,
+# but only along a BLIND bearing did it land on ground.
+UNSEEN, NEAR, BLIND, DROP, GROUND, STEEP = range(6)
 
 USUAL_GRADE = 0.05  # how fast unseen ground is taken to drift up or down
 _CAMBER = 0.025  # how fast a road falls away from under the vehicle, to drain

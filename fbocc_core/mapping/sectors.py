@@ -7,12 +7,13 @@ import numpy as np
 
 from fbocc_core.kernel import apply, inlined, kernel
 from fbocc_core.mapping.anchors import ANCHOR_FIELDS, HIGH, LOW, RANGE, ROW, Limits, find_anchors
-from fbocc_core.mapping.profile import BLIND, DROP, UNSEEN, fill_heights, fill_verdicts
+from fbocc_core.mapping.profile import BLIND, DROP, NEAR, UNSEEN, fill_heights, fill_verdicts
 from fbocc_core.mapping.sight import ROWS, View, beam_gaps, turn_of
 from fbocc_core.result import Scan
 
 SECTORS = 512
 _WIDEST_SPOKE = 5  # sectors between two columns of the sparsest lidar
+_WIDEST_SHADOW = 43  # sectors that a mast may hide: 30°
 _TRUSTED_REACH = np.float32(1.0)  # metres from an anchor within which a bearing needs no second opinion
 
 
@@ -24,7 +25,6 @@ class Sectors(NamedTuple):
     verdicts: np.ndarray  # uint8 (SECTORS, bins)
     heights: np.ndarray  # float32, of the ground
     doubts: np.ndarray  # float32: metres from the return that a height was inferred from
-    blind_radius: float  # metres to where the lowest beam usually lands
 
 
 def trace(scan: Scan, view: View, foot_from_ego: np.ndarray, count: int, limits: Limits) -> Sectors:
@@ -36,9 +36,11 @@ def trace(scan: Scan, view: View, foot_from_ego: np.ndarray, count: int, limits:
         -foot_from_ego[:2, 2] / max(foot_from_ego[2, 2], 0.5),
     )
     heights, doubts, verdicts = _profiles(bins, eye, tilt, beam_gaps(view), limits)
-    blind_radius = _limit_blind_zone(verdicts) * limits.cell
+    blind = _limit_blind_zone(verdicts)
     returned = np.bincount(places[places >= 0] // count, minlength=SECTORS) > 0
-    return Sectors(points, places, _close_spokes(verdicts, heights, returned), heights, doubts, blind_radius)
+    verdicts = _close_spokes(verdicts, heights, returned)
+    np.maximum(verdicts[:, :blind], _faced(returned)[:, None] * np.uint8(NEAR), out=verdicts[:, :blind])
+    return Sectors(points, places, verdicts, heights, doubts)
 
 
 @inlined
@@ -155,6 +157,15 @@ def _limit_blind_zone(verdicts: np.ndarray) -> int:
     for sector in np.flatnonzero(lengths > 2.5 * usual):
         verdicts[sector, usual : lengths[sector]] = UNSEEN
     return usual
+
+
+def _faced(returned: np.ndarray) -> np.ndarray:
+    """The sectors in a lidar's field of view. Into the others, a thing can walk unseen."""
+    found, sectors = np.flatnonzero(returned), np.arange(SECTORS)
+    if not len(found):
+        return returned
+    gaps = np.diff(found, append=found[0] + SECTORS)
+    return returned | (gaps[np.searchsorted(found, sectors) - 1] <= _WIDEST_SHADOW)
 
 
 @kernel

@@ -44,11 +44,18 @@ class Sight:
 
     def _view(self, scan: Scan) -> View:
         lidar_from_ego = np.eye(4, dtype=np.float32)
-        lidar_from_ego[:3] = scan.rotation.T @ np.c_[np.eye(3), -scan.origin]
+        lidar_from_ego[:3] = _upright(scan.rotation).T @ np.c_[np.eye(3), -scan.origin]
         pixels, distances = _directions(scan.points, lidar_from_ego)
         ranges, top_row = _range_image(pixels, distances)
         top_row = self._top_rows[scan.name] = max(top_row, self._top_rows.get(scan.name, 0))
         return View(lidar_from_ego, ranges, top_row, float(scan.origin[2]), pixels)
+
+
+def _upright(axes: np.ndarray) -> np.ndarray:
+    """A lidar's axes, renamed so that z is up: it may hang upside down, or have a camera's frame."""
+    up = np.argmax(np.abs(axes[2]) * (1, 1, 1.1))  # one that is tilted by 45° keeps its own
+    sign = np.sign(axes[2, up])
+    return np.roll(axes, 2 - up, axis=1) * (1, sign, sign)
 
 
 def judge(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:

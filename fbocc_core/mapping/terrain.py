@@ -22,7 +22,6 @@ class Survey(NamedTuple):
     ground: np.ndarray  # float32 [y, x]: its height in the window's frame, or NaN
     touched: np.ndarray  # bool [y, x]: holds a ground return
     obstacles: np.ndarray  # float32 (n, 3), ego frame: the returns that the vehicle would hit
-    blind_radius: float  # metres from the lidar to where its lowest beam usually lands
 
 
 def survey(scan: Scan, view: View, window: Window, limits: Limits) -> Survey:
@@ -36,7 +35,7 @@ def survey(scan: Scan, view: View, window: Window, limits: Limits) -> Survey:
     seen, ground = _to_cells(sectors.verdicts, sectors.heights, foot, window.side, limits.cell)
     touched, blocking = _sort_points(sectors, foot, limits, seen, ground)
     _mark_steep(seen, ground, limits)
-    return Survey(seen, ground, touched, scan.points.take(blocking, axis=0), sectors.blind_radius)
+    return Survey(seen, ground, touched, scan.points.take(blocking, axis=0))
 
 
 @kernel
@@ -63,7 +62,7 @@ def _sort_points(
     sectors: Sectors, foot: np.ndarray, limits: Limits, seen: np.ndarray, ground: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the cells of ground returns. Returns those cells, and the indices of returns that block."""
-    level, places, verdicts, heights, doubts, _ = sectors
+    level, places, verdicts, heights, doubts = sectors
     touched, blocking, count = np.zeros(seen.shape, np.bool_), np.empty(len(places), np.int32), 0
     flat_verdicts, flat_heights, per_metre = verdicts.reshape(-1), heights.reshape(-1), 1 / limits.cell
     flat_doubts = doubts.reshape(-1)
