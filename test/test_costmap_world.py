@@ -194,6 +194,22 @@ def test_a_trench_is_not_passable_once_a_beam_falls_in(pipeline):
     assert never_passable(result, (12.3, 12.5), (-2, 2))
 
 
+@pytest.mark.parametrize(("height", "width"), [(0.6, 0.7), (1.8, 1.2)])
+def test_a_trench_whose_far_wall_a_beam_meets_stays_unknown_when_later_beams_pass_over(height, width):
+    pipeline, scanner = Pipeline(), replace(SPARSE, height=height)
+    world = [floor((-500, 10)), floor((10 + width, 500))]
+    result = drive(pipeline, world, [at(x) for x in np.arange(0, 8.5 if height < 1 else 6.5, 0.3)], scanner)
+    assert (cells(result, (10, 10 + width), (-1, 1)) != 0).any(axis=1).all()
+    assert passable(result, (5, 8.5), (-1, 1))
+
+
+@pytest.mark.parametrize("side", [5.63, 5.83])
+def test_a_platforms_edge_stays_blocked_while_the_lowest_beam_lands_on_its_face(side):
+    world = [floor(), Block((-99, 99), (side, 40), (0, 0.3))]
+    result = drive(Pipeline(), world, [at(x / 2) for x in range(25)], SPARSE)
+    assert (cells(result, (6, 18), (side - 0.2, side + 2)) == 100).any(axis=0).mean() > 0.95
+
+
 @pytest.mark.parametrize("yaw", [0.0, 0.6])
 def test_a_few_beams_that_glance_off_the_bonnet_leave_the_lane_open(yaw):
     frame = frame_of([floor()], pose=at(yaw=yaw))

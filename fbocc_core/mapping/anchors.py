@@ -33,12 +33,12 @@ class Limits(NamedTuple):
 
 
 @kernel
-def _roughness(limits: Limits) -> float:
+def roughness(limits: Limits) -> float:
     return max(limits.step / 2, 0.04)  # never under a lidar's noise
 
 
 @kernel
-def _expected(anchors: np.ndarray, a: int, distance: float) -> tuple[float, float]:
+def expected(anchors: np.ndarray, a: int, distance: float) -> tuple[float, float]:
     """The band that the ground is expected in beyond an anchor: it keeps its slope or levels off."""
     run, slope, z = distance - anchors[a, RANGE], anchors[a, SLOPE], anchors[a, LOW]
     return z + min(slope, 0) * run, z + max(slope, 0) * min(run, TRUST * anchors[a, SPAN])
@@ -64,7 +64,7 @@ def is_foot(bins: np.ndarray, b: int, limits: Limits) -> bool:
 @kernel
 def _is_flat(bins: np.ndarray, b: int, limits: Limits) -> bool:
     tilt = limits.slope * max(limits.cell - 0.2, 0)  # a coarse bin holds a stretch of hill
-    return bins[b, HIGH] - bins[b, LOW] <= _roughness(limits) + tilt and not is_foot(bins, b, limits)
+    return bins[b, HIGH] - bins[b, LOW] <= roughness(limits) + tilt and not is_foot(bins, b, limits)
 
 
 @kernel
@@ -74,12 +74,12 @@ def _without_outliers(anchors: np.ndarray, top: int, distance: float, z: float, 
     while a > 0 and anchors[top, RANGE] - anchors[a, RANGE] < _LONGEST_BUMP:
         if a < top and anchors[top, LOW] - z < limits.step:
             break
-        low, high = _expected(anchors, a - 1, distance)
+        low, high = expected(anchors, a - 1, distance)
         if low - limits.step < z < high + limits.step or (a == top and z > low - limits.step):
             above = anchors[a, LOW] - _chord(anchors, a - 1, distance, z, anchors[a, RANGE])
-            bump = min(anchors[a, RISE], above) > (_roughness(limits) if a == top else limits.step)
+            bump = min(anchors[a, RISE], above) > (roughness(limits) if a == top else limits.step)
             if not bump and anchors[top, RANGE] - anchors[a - 1, RANGE] < BASELINE:  # climbed in small steps
-                rise = anchors[top, LOW] - _expected(anchors, a - 1, anchors[top, RANGE])[1]
+                rise = anchors[top, LOW] - expected(anchors, a - 1, anchors[top, RANGE])[1]
                 bump = min(rise, anchors[top, LOW] - z) > limits.step
             pit = a == top and max(anchors[a, RISE], above) < -limits.step and z < high + limits.step
             if bump or pit:
@@ -93,7 +93,7 @@ def _not_undercut(
     anchors: np.ndarray, top: int, distance: float, z: float, eye: float, limits: Limits
 ) -> int:
     """The last anchor that a return's ray did not pass beneath."""
-    while top and anchors[top, LOW] - _roughness(limits) > eye + (z - eye) * anchors[top, RANGE] / distance:
+    while top and anchors[top, LOW] - roughness(limits) > eye + (z - eye) * anchors[top, RANGE] / distance:
         top -= 1
     return top
 
@@ -112,7 +112,7 @@ def _slope_onward(bins: np.ndarray, b: int, gap: float, foot_hidden: bool, limit
         rise, run = bins[ahead, LOW] - bins[last, LOW], bins[ahead, RANGE] - bins[last, RANGE]
         if rise > limits.clearance:
             continue
-        even = -limits.step < rise < _roughness(limits) + limits.slope * run and _is_flat(bins, ahead, limits)
+        even = -limits.step < rise < roughness(limits) + limits.slope * run and _is_flat(bins, ahead, limits)
         if not even or run > TRUST * gap:  # a hill faces the lidar, and is not short of returns
             break
         last, returns = ahead, returns - 1
@@ -132,12 +132,12 @@ def find_anchors(bins: np.ndarray, eye: float, slope: float, limits: Limits, anc
         if z == np.inf:
             continue
         base = _not_undercut(anchors, top, distance, z, eye, limits)
-        if base < top and z < _expected(anchors, base, distance)[0] - limits.step:
+        if base < top and z < expected(anchors, base, distance)[0] - limits.step:
             bins[b, LOW] = np.inf  # its ray would have gone through the ground: a reflection
             continue
         top = base
         base = _without_outliers(anchors, top, distance, z, limits)
-        low, high = _expected(anchors, base, distance)
+        low, high = expected(anchors, base, distance)
         ceiling = anchors[base, _CEILING] + limits.slope * (distance - anchors[base, RANGE])
         ground = z <= min(ceiling, cone + limits.slope * distance) + limits.step and _is_flat(bins, b, limits)
         onward = 0.0

@@ -13,7 +13,7 @@ from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.guesses import Guesses, read_guesses
 from fbocc_core.mapping.inflation import HIGHEST_PASSABLE, INSCRIBED, LETHAL, PASSABLE, UNKNOWN, inflate
 from fbocc_core.mapping.obstacles import Obstacles
-from fbocc_core.mapping.profile import BLIND, DROP, GROUND, NEAR, STEEP
+from fbocc_core.mapping.profile import BLIND, DROP, GROUND, NEAR, PIT, STEEP, TOUCHED
 from fbocc_core.mapping.scrolling import scrolled
 from fbocc_core.mapping.sight import View
 from fbocc_core.mapping.terrain import survey
@@ -23,6 +23,7 @@ from fbocc_core.result import Costmap, Scan, Voxels
 
 MAX_SIDE = 4000
 _NEVER, _REFUSED = np.inf, -1.0  # ages of cells never seen, and of those last seen to be a drop or too steep
+_HOLE = -2.0  # the age of a pit's cell, which later beams may pass over: only a return from it will do
 _CAMERA_BLIND_RADIUS = 6.0  # metres; about where a car's level cameras first see the road
 
 
@@ -93,10 +94,10 @@ class CostLayer:
             )
             body = np.zeros(window.shape, np.uint8)
             cv2.fillConvexPoly(body, np.round(window.cells(corners)).astype(np.int32), 1)
-            ages[(body > 0) & (ages != _REFUSED)] = 0
+            ages[(body > 0) & (ages >= 0)] = 0
         elif not status.may_clear:
             self._starting = True
-            ages[ages != _REFUSED] = _NEVER
+            ages[ages >= 0] = _NEVER
         passable = _age(ages, seen, self._starting, seconds, status.memory)
         self._starting &= not looking
         return passable
@@ -135,7 +136,9 @@ def _age(ages: np.ndarray, seen: np.ndarray, starting: bool, seconds: float, mem
     for y in range(len(ages)):
         for x in range(len(ages)):
             age, verdict = ages[y, x], seen[y, x]
-            if verdict == GROUND or (starting and verdict == BLIND and age != _REFUSED):
+            if verdict == PIT or (age == _HOLE and verdict != TOUCHED):
+                age = _HOLE
+            elif verdict in (GROUND, TOUCHED) or (starting and verdict == BLIND and age != _REFUSED):
                 age = 0.0
             elif verdict in (DROP, STEEP):
                 age = _REFUSED

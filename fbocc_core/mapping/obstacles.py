@@ -6,6 +6,7 @@ from fbocc_core.config.mapping import VehicleConfig
 from fbocc_core.kernel import apply, kernel
 from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.memory import PointMemory
+from fbocc_core.mapping.profile import TOUCHED
 from fbocc_core.mapping.sight import View, hanging
 from fbocc_core.mapping.terrain import Survey
 from fbocc_core.mapping.window import Window
@@ -52,10 +53,12 @@ class Obstacles:
         heights = recalled @ window.window_from_ego[2, :3]
         for found in surveys:
             # Beams that pass a thing and land on the ground where it stood need no second opinion.
-            keep &= ~(self._memory.doubted & found.touched.take(cells) & ~elusive)
+            keep &= ~(self._memory.doubted & (found.seen.take(cells) == TOUCHED) & ~elusive)
             # Until the ground there is seen, a hill's foot or a tree's crown may look like an obstacle.
             above = heights - found.ground.take(cells)
-            keep &= ~((above < limits.step / 2) | (above > limits.clearance + limits.step / 2))
+            keep &= ~(above > limits.clearance + limits.step / 2)
+            low = np.flatnonzero(keep & (above < limits.step / 2))
+            keep[low] &= above[low] + found.steps_to(recalled[low], limits) > limits.step
         successors = np.where(cells >= 0, slots[cells], 0)
         keep &= (cells >= 0) & (successors == 0)
 

@@ -20,8 +20,8 @@ from fbocc_core.mapping.anchors import (
 )
 
 # What a scan shows of a place, by rising precedence. NEAR and BLIND are both under the lowest beam,
-# but only along a BLIND bearing did it land on ground.
-UNSEEN, NEAR, BLIND, DROP, GROUND, STEEP = range(6)
+# but only along a BLIND bearing did it land on ground. GROUND may lie between returns, and TOUCHED holds one.
+UNSEEN, NEAR, BLIND, DROP, GROUND, PIT, TOUCHED, STEEP = range(8)
 
 USUAL_GRADE = 0.05  # how fast unseen ground is taken to drift up or down
 _CAMBER = 0.025  # how fast a road falls away from under the vehicle, to drain

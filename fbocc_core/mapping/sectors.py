@@ -7,7 +7,8 @@ import numpy as np
 
 from fbocc_core.kernel import apply, inlined, kernel
 from fbocc_core.mapping.anchors import ANCHOR_FIELDS, HIGH, LOW, RANGE, ROW, Limits, find_anchors
-from fbocc_core.mapping.profile import BLIND, DROP, NEAR, UNSEEN, fill_heights, fill_verdicts
+from fbocc_core.mapping.pits import mark_pits
+from fbocc_core.mapping.profile import BLIND, DROP, NEAR, PIT, UNSEEN, fill_heights, fill_verdicts
 from fbocc_core.mapping.sight import ROWS, View, beam_gaps, turn_of
 from fbocc_core.result import Scan
 
@@ -25,6 +26,8 @@ class Sectors(NamedTuple):
     verdicts: np.ndarray  # uint8 (SECTORS, bins)
     heights: np.ndarray  # float32, of the ground
     doubts: np.ndarray  # float32: metres from the return that a height was inferred from
+    anchors: np.ndarray  # float32 (SECTORS, bins + 1, fields)
+    anchor_counts: np.ndarray
 
 
 def trace(scan: Scan, view: View, foot_from_ego: np.ndarray, count: int, limits: Limits) -> Sectors:
@@ -35,12 +38,12 @@ def trace(scan: Scan, view: View, foot_from_ego: np.ndarray, count: int, limits:
         foot_from_ego[2] @ np.r_[scan.origin, 1],
         -foot_from_ego[:2, 2] / max(foot_from_ego[2, 2], 0.5),
     )
-    heights, doubts, verdicts = _profiles(bins, eye, tilt, beam_gaps(view), limits)
+    heights, doubts, verdicts, *anchors = _profiles(bins, eye, tilt, beam_gaps(view), limits)
     blind = _limit_blind_zone(verdicts)
     returned = np.bincount(places[places >= 0] // count, minlength=SECTORS) > 0
     verdicts = _close_spokes(verdicts, heights, returned)
     np.maximum(verdicts[:, :blind], _faced(returned)[:, None] * np.uint8(NEAR), out=verdicts[:, :blind])
-    return Sectors(points, places, verdicts, heights, doubts)
+    return Sectors(points, places, verdicts, heights, doubts, *anchors)
 
 
 @inlined
@@ -89,7 +92,7 @@ def _gather(
 @kernel
 def _profiles(
     bins: np.ndarray, eye: float, tilt: np.ndarray, gaps: np.ndarray, limits: Limits
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     heights, verdicts = np.empty(bins.shape[:2], np.float32), np.zeros(bins.shape[:2], np.uint8)
     anchors = np.empty((SECTORS, bins.shape[1] + 1, ANCHOR_FIELDS), np.float32)
     counts, doubts = np.empty(SECTORS, np.int64), np.empty_like(heights)
@@ -105,7 +108,8 @@ def _profiles(
         fill_verdicts(
             bins[sector], found, heights[sector], doubts[sector], gaps, eye, limits, verdicts[sector]
         )
-    return heights, doubts, verdicts
+        mark_pits(bins[sector], found, eye, limits, verdicts[sector])
+    return heights, doubts, verdicts, anchors, counts
 
 
 @kernel
@@ -183,7 +187,8 @@ def _close_spokes(verdicts: np.ndarray, heights: np.ndarray, returned: np.ndarra
         one, other, own = verdicts[sector - left], verdicts[(sector + right) % SECTORS], closed[sector]
         for b in range(len(own)):
             if own[b] == UNSEEN and one[b] != UNSEEN and other[b] != UNSEEN:
-                own[b] = DROP if DROP in (one[b], other[b]) else min(one[b], other[b])
+                sunken = one[b] in (DROP, PIT) or other[b] in (DROP, PIT)
+                own[b] = DROP if sunken and one[b] != other[b] else min(one[b], other[b])
                 if not returned[sector]:
                     heights[sector, b] = heights[sector - left, b]
     return closed

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fbocc_core.geometry.poses import transform
 from fbocc_core.kernel import inlined, kernel
 from fbocc_core.mapping.anchors import Limits
-from fbocc_core.mapping.profile import DROP, GROUND, STEEP, USUAL_GRADE, is_guess
+from fbocc_core.mapping.edges import steps_at
+from fbocc_core.mapping.profile import DROP, GROUND, PIT, STEEP, TOUCHED, USUAL_GRADE, is_guess
 from fbocc_core.mapping.sectors import SECTORS, Sectors, polar, trace
 from fbocc_core.mapping.sight import View
 from fbocc_core.mapping.window import Window
@@ -20,8 +22,13 @@ _SLOPE_SPAN = 0.6  # metres on each side of a cell over which its slope is measu
 class Survey(NamedTuple):
     seen: np.ndarray  # uint8 [y, x]: profile's verdicts
     ground: np.ndarray  # float32 [y, x]: its height in the window's frame, or NaN
-    touched: np.ndarray  # bool [y, x]: holds a ground return
     obstacles: np.ndarray  # float32 (n, 3), ego frame: the returns that the vehicle would hit
+    sectors: Sectors
+    foot_from_ego: np.ndarray
+
+    def steps_to(self, points: np.ndarray, limits: Limits) -> np.ndarray:
+        """How much of the ground's height at each ego-frame point (n, 3) was gained in sudden steps."""
+        return steps_at(self.sectors, transform(self.foot_from_ego, points).astype(np.float32), limits)
 
 
 def survey(scan: Scan, view: View, window: Window, limits: Limits) -> Survey:
@@ -33,9 +40,9 @@ def survey(scan: Scan, view: View, window: Window, limits: Limits) -> Survey:
     # Well past the corners, since a return out there tells a hill's foot from an obstacle.
     sectors = trace(scan, view, foot_from_ego, math.ceil(0.85 * window.side), limits)
     seen, ground = _to_cells(sectors.verdicts, sectors.heights, foot, window.side, limits.cell)
-    touched, blocking = _sort_points(sectors, foot, limits, seen, ground)
+    blocking = _sort_points(sectors, foot, limits, seen, ground)
     _mark_steep(seen, ground, limits)
-    return Survey(seen, ground, touched, scan.points.take(blocking, axis=0))
+    return Survey(seen, ground, scan.points.take(blocking, axis=0), sectors, foot_from_ego)
 
 
 @kernel
@@ -60,10 +67,10 @@ def _to_cells(
 @kernel
 def _sort_points(
     sectors: Sectors, foot: np.ndarray, limits: Limits, seen: np.ndarray, ground: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the cells of ground returns. Returns those cells, and the indices of returns that block."""
-    level, places, verdicts, heights, doubts = sectors
-    touched, blocking, count = np.zeros(seen.shape, np.bool_), np.empty(len(places), np.int32), 0
+) -> np.ndarray:
+    """Mark the cells of ground returns. Returns the indices of returns that block."""
+    level, places, verdicts, heights, doubts, _, _ = sectors
+    blocking, count = np.empty(len(places), np.int32), 0
     flat_verdicts, flat_heights, per_metre = verdicts.reshape(-1), heights.reshape(-1), 1 / limits.cell
     flat_doubts = doubts.reshape(-1)
     for i, place in enumerate(places):
@@ -76,14 +83,14 @@ def _sort_points(
         if limits.step < height < limits.clearance + min(USUAL_GRADE * doubt, limits.clearance / 2):
             blocking[count] = i
             count += 1
-        elif abs(height) <= limits.step and flat_verdicts[place] != DROP and not is_guess(doubt, limits):
+        elif (
+            abs(height) <= limits.step
+            and flat_verdicts[place] not in (DROP, PIT)
+            and not is_guess(doubt, limits)
+        ):
             row, column = int(y), int(x)
-            seen[row, column], touched[row, column], ground[row, column] = (
-                GROUND,
-                True,
-                flat_heights[place] + foot[2],
-            )
-    return touched, blocking[:count]
+            seen[row, column], ground[row, column] = TOUCHED, flat_heights[place] + foot[2]
+    return blocking[:count]
 
 
 @inlined
