@@ -11,6 +11,7 @@ import numpy as np
 
 from fbocc_core.config import Config
 from fbocc_core.config.loading import validate
+from fbocc_core.errors import DamagedImage
 from fbocc_core.frame import Frame
 from fbocc_core.geometry.grid import Grid
 from fbocc_core.mapping.costmap import CostLayer, Sighting
@@ -21,7 +22,7 @@ from fbocc_core.mapping.prepare import prepare
 from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.mapping.sight import Sight
 from fbocc_core.mapping.steadying import steadied
-from fbocc_core.mapping.watch import Status, Watch, check_poses
+from fbocc_core.mapping.watch import Status, Watch, check_frame
 from fbocc_core.models.interface import Answer, Anticipating, Appraisal, Predictor, RigBound
 from fbocc_core.result import Measurement, Result, Voxels
 
@@ -45,6 +46,7 @@ class Measured(NamedTuple):
     costs: CostLayer
     past: _Past
     seconds: dict[str, float]
+    warnings: list[str]
 
 
 class Pipeline:
@@ -74,7 +76,7 @@ class Pipeline:
         """The first of a step's three parts. Each takes the frames in order, and they may overlap."""
         seconds = dict.fromkeys(("prepare", "measure", "ground"), 0.0)
         with _timed(seconds, "prepare"):
-            check_poses(frame)
+            check_frame(frame)
             if isinstance(self.predictor, Anticipating):
                 self.predictor.anticipate(frame, self.grid, overlapping)
             rig = self.predictor.appraise(frame) if isinstance(self.predictor, RigBound) else Appraisal()
@@ -85,7 +87,8 @@ class Pipeline:
             restarts = self._restart_if_broken(frame)
             trust_cameras = bool(self.predictor and self.predictor.cameras_may_clear and rig.trusted)
             status = self._watch.advance(frame, scans, trust_cameras)
-            status = replace(status, world_from_ego=pose, warnings=restarts + rig.warnings + status.warnings)
+            status = replace(status, world_from_ego=pose)
+            warnings = [*restarts, *rig.warnings, *status.warnings]
         with _timed(seconds, "measure"):
             casting = self._helper.submit(self._evidence.cast, scans)
             views = self._sight.views(scans)
@@ -95,7 +98,17 @@ class Pipeline:
             coarse = self._evidence.update(scans, levelled, stamp_ns, views, casting)
             fine = self._fine.update(scans, levelled, stamp_ns, views) if self._fine else None
         return Measured(
-            frame, at_grid, levelled, status, coarse, fine, sighting, self._costs, self._past, seconds
+            frame,
+            at_grid,
+            levelled,
+            status,
+            coarse,
+            fine,
+            sighting,
+            self._costs,
+            self._past,
+            seconds,
+            warnings,
         )
 
     def predict(self, measured: Measured) -> Answer:
@@ -103,12 +116,19 @@ class Pipeline:
         with _timed(measured.seconds, "predict"):
             if self.predictor and (frame.cameras or measured.coarse.scans):
                 history, past.history = past.history, None  # if it is to blame for a failure, it goes too
-                prediction, past.history = self.predictor.predict(frame, measured.coarse, history)
+                try:
+                    prediction, past.history = self.predictor.predict(frame, measured.coarse, history)
+                except DamagedImage as error:
+                    if not measured.coarse.scans:  # cameras would then clear space that one never saw
+                        raise
+                    measured.warnings.append(f"the cameras were left out: {error}")
+                    blind = frame.showing("lidar")
+                    prediction, past.history = self.predictor.predict(blind, measured.coarse, history)
         return prediction
 
     def conclude(self, measured: Measured, answer: Answer) -> Result:
         prediction = answer.result() if isinstance(answer, Future) else answer
-        _, frame, levelled, status, coarse, detail, looking, costs, past, seconds = measured
+        _, frame, levelled, status, coarse, detail, looking, costs, past, seconds, warnings = measured
         pose = frame.world_from_ego
         with _timed(seconds, "merge"):
             # Not when cameras are all there is: an obstacle must not wait for the network to be sure.
@@ -122,7 +142,7 @@ class Pipeline:
             costmap = costs.update(sighting, voxels if prediction else None, status)
         if prediction and prediction.labels is not None:
             voxels = replace(voxels, semantics=prediction.labels)
-        return Result(frame.stamp_ns, pose, voxels, costmap, coarse.scans, fine, status.warnings, seconds)
+        return Result(frame.stamp_ns, pose, voxels, costmap, coarse.scans, fine, tuple(warnings), seconds)
 
     def reset(self) -> None:
         """Forget everything seen so far."""
@@ -152,7 +172,10 @@ class Pipeline:
         same_drive = self._watch.follows(frame)
         reason = self._watch.break_before(frame) if same_drive else None
         if reason or not same_drive:
+            earlier, stays = self._costs, same_drive and not self._watch.starts_again(frame)
             self.reset()
+            if stays:
+                self._helper.submit(self._costs.inherit, earlier)  # after the frames that it still works on
         return (f"the map was cleared: {reason}",) if reason else ()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numba.core.event
 import numpy as np
 import pytest
-from box_world import MEDIUM, Block, at, cells, floor, frame_of, upright
+from box_world import MEDIUM, SPARSE, Block, at, cells, floor, frame_of, upright
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,6 +20,7 @@ from fbocc_core.mapping.evidence import Evidence
 from fbocc_core.mapping.rehearsal import rehearsal_frames
 from fbocc_core.pipeline import Pipeline
 from fbocc_core.result import Prediction
+from fbocc_core.sensors.images import EncodedImage
 
 WORLD = [floor(), Block((12.1, 13), (-4, 4), (0, 3))]
 CAMERA = next(rehearsal_frames()).cameras[0]  # looks ahead
@@ -184,6 +185,42 @@ def test_a_break_in_the_drive_clears_the_map(change, warning):
     assert np.array_equal(result.voxels.state, fresh.voxels.state)
     assert np.array_equal(result.costmap.cost, fresh.costmap.cost)
     assert warning in result.warnings[0] if warning else not result.warnings
+
+
+@pytest.mark.parametrize("fault", ["lost pose", "pose jump", "clock step", "loop"])
+def test_what_is_in_the_blind_zone_outlasts_a_clearing_unless_the_drive_starts_again(fault):
+    pipeline, scanner = Pipeline(), SPARSE
+    for number in range(14):
+        pipeline.step(frame_of([floor(), upright(17, 0, 0.4, 0.4)], number, at(number), scanner))
+    x = {"pose jump": 113, "loop": 0}.get(fault, 13)
+    for number in range(3):
+        frame = frame_of([floor()], number + 14 * (fault not in ("clock step", "loop")), at(x), scanner)
+        lost = fault == "lost pose" and number < 2
+        result = pipeline.step(replace(frame, pose_sigma=LOST_POSE_SIGMA * lost))
+    assert (cells(result, (x + 3.6, x + 4.4), (-0.3, 0.3)) == 100).any() == (fault != "loop")
+    assert (cells(result, (x - 9, x + 3.4), (-9, 9)) == 0).all()
+
+
+def test_a_low_robot_that_keeps_the_default_step_is_still_blocked_by_a_wall():
+    result = configured(vehicle__height=0.15).step(frame_of(WORLD, scanner=replace(MEDIUM, beams=128)))
+    assert (cells(result, (11.9, 12.3), (-3, 3)) == 100).any(axis=1).all()
+
+
+def test_an_image_that_is_damaged_inside_costs_the_cameras_and_not_the_scan():
+    pipeline = Pipeline.from_config(load_config())
+    camera = replace(CAMERA, image=EncodedImage(b"no pixels", CAMERA.lens.width, CAMERA.lens.height))
+    result = pipeline.step(replace(frame_of(WORLD), cameras=(camera,)))
+    expected = Pipeline(pipeline.config, pipeline.predictor).step(frame_of(WORLD))
+    assert np.array_equal(result.voxels.semantics, expected.voxels.semantics)
+    assert camera.name in result.warnings[0]
+    with pytest.raises(InputError, match=camera.name):
+        pipeline.step(replace(cameras_only(1), cameras=(camera,)))
+
+
+def test_a_cloud_of_four_columns_is_refused_with_its_shape():
+    frame = frame_of(WORLD)
+    with pytest.raises(InputError, match=r"\(9, 4\)"):
+        Pipeline().step(replace(frame, lidars=(replace(frame.lidars[0], points=np.ones((9, 4), "f4")),)))
 
 
 def test_a_failure_costs_one_frame():

@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import logging
+import signal
 import sys
 
 import typer
@@ -39,7 +40,8 @@ for _name in COMMANDS:
 
 def main() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
-    atexit.register(gc.freeze)  # or Python would spend a second on taking torch and Numba apart
+    atexit.register(_end_quickly)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away, as on Ctrl-C
     try:
         app()
     except (InputError, OSError) as error:
@@ -48,6 +50,12 @@ def main() -> None:
         if not (message := advice(error.name or "")):
             raise
         _refuse(message)
+
+
+def _end_quickly() -> None:
+    """Python would spend a second on taking torch and Numba apart."""
+    if "triton" not in sys.modules:  # it would list all its objects as leaked
+        gc.freeze()
 
 
 def _refuse(message: str) -> None:

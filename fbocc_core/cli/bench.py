@@ -53,10 +53,7 @@ def command(
     typer.echo(f"{'ms':<10}{'median':>9}{'99%':>9}")
     for stage, times in figures["stages"].items():
         typer.echo(f"{stage:<10}{times['median_ms']:>9.1f}{times['p99_ms']:>9.1f}")
-    if figures["run_ms_per_frame"]:
-        typer.echo(
-            f"As `fbocc run`, with files read and written: {figures['run_ms_per_frame']:.1f} ms a frame"
-        )
+    typer.echo(f"As `fbocc run`, with files read and written: {figures['run_ms_per_frame']:.1f} ms a frame")
     typer.echo(
         f"{figures['frames']} frames on {figures['hardware']}, in at most {figures['peak_memory_mb']} MB"
     )

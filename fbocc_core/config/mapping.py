@@ -10,11 +10,22 @@ class VehicleConfig(Group):
     height: float = setting(2.0, "Things above this height over the ground do not block.", "m", gt=0, le=6.0)
     bonnet_length: float = setting(1.0, "The body's low front part: 0 if it has none.", "m", ge=0.0, le=10.0)
     bonnet_height: float = setting(1.2, "Returns from above the bonnet are kept.", "m", ge=0.0, le=6.0)
-    max_step: float = setting(0.2, "The highest step that it can take, up or down.", "m", ge=0.02, le=1.0)
+    max_step: float = setting(
+        0.2,
+        "The highest step that it can take, up or down. At most half its height counts.",
+        "m",
+        ge=0.02,
+        le=1.0,
+    )
     max_slope: float = setting(0.25, "The steepest ground that it can take, as rise over run.", gt=0, le=1.0)
     deceleration: float = setting(
         5.0, "How hard it brakes, for the braking distance.", "m/s^2", gt=0, le=50.0
     )
+
+    @property
+    def step(self) -> float:
+        """Only returns between this and the height block, so a low robot must not keep a car's step."""
+        return min(self.max_step, self.height / 2)
 
 
 class MappingConfig(Group):

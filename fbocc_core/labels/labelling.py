@@ -22,7 +22,7 @@ from fbocc_core.labels.motion import find_moving
 from fbocc_core.labels.sweeps import make_sweep, needs_model
 from fbocc_core.labels.visibility import visible
 from fbocc_core.labels.windows import SPAN_NS, Window, windows
-from fbocc_core.mapping.watch import Watch, check_poses
+from fbocc_core.mapping.watch import Watch, check_frame
 from fbocc_core.models.interface import Predictor
 from fbocc_core.sources.base import Source
 
@@ -120,7 +120,7 @@ def _in_laps(frames: Iterable[Frame], config: Config) -> Iterator[tuple[Frame, i
     watch, lap = Watch(config), 0
     for frame in frames:
         try:
-            check_poses(frame)
+            check_frame(frame)
         except InputError as error:
             log.error("%s It gets no labels.", error)
             continue

@@ -37,11 +37,11 @@ class PointMemory:
             return np.ones(len(recalled), bool)
         verdicts = judge(recalled, views)
         if undercut:
-            _undercut(recalled, verdicts, vehicle.max_step)
+            _undercut(recalled, verdicts, vehicle.step)
         looks = np.full(len(verdicts), min(seconds, _LONGEST_LOOK), np.float32)
         if pace is not None:
             looks *= pace
-        body = np.array([vehicle.front, vehicle.rear, vehicle.width / 2, vehicle.max_step, vehicle.height])
+        body = np.array([vehicle.front, vehicle.rear, vehicle.width / 2, vehicle.step, vehicle.height])
         return _doubt(self._rows, recalled, verdicts, looks, body)
 
     @property

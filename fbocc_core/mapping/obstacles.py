@@ -7,7 +7,7 @@ from fbocc_core.kernel import apply, kernel
 from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.memory import PointMemory
 from fbocc_core.mapping.profile import TOUCHED
-from fbocc_core.mapping.sight import View, hanging
+from fbocc_core.mapping.sight import BENEATH, View, hanging, judge
 from fbocc_core.mapping.terrain import Survey
 from fbocc_core.mapping.window import Window
 
@@ -16,16 +16,26 @@ from fbocc_core.mapping.window import Window
 _STANDING = 0.3  # seconds
 _MOVED = 0.1  # metres
 _THIN_PACE = 0.05
+_NONE = np.zeros((0, 3), np.float32)
 
 
 class Obstacles:
     """Remembers one return of each cell: the one most level with its lidar, which stays in view longest."""
 
-    def __init__(self) -> None:
+    def __init__(self, inherited: np.ndarray = _NONE) -> None:
+        """`inherited` points (n, 3) are in the ego frame of the first update."""
+        self._inherited = inherited
+        self._pose = np.eye(4)
+        self._views: tuple[View, ...] = ()  # the last that there were
         self._memory = PointMemory()
         self._clock = 0.0
         self._since = np.zeros(0)  # when each point's cell first held a thin thing, or infinity
         self._bar_ranges = np.zeros(0)  # the range at which a standing thin thing was last hit, or NaN
+
+    def under_the_beams(self) -> np.ndarray:
+        """The points that are in the lidars' blind zone, in the last ego frame."""
+        points = self._memory.recall(self._pose)
+        return points[judge(points, self._views) == BENEATH]
 
     def update(
         self,
@@ -39,9 +49,11 @@ class Obstacles:
     ) -> np.ndarray:
         """Returns the blocked cells, bool [y, x]."""
         self._clock += seconds
-        points = np.concatenate([np.zeros((0, 3), np.float32), *(found.obstacles for found in surveys)])
+        groups = [self._inherited, *(found.obstacles for found in surveys)]
+        self._inherited, self._pose, self._views = _NONE, levelled, views or self._views
+        points = np.concatenate(groups)
         cells_from_ego = window.window_from_ego / window.cell
-        eyes = np.repeat([view.height for view in views], [len(found.obstacles) for found in surveys])
+        eyes = np.repeat([0.0, *(view.height for view in views)], [len(group) for group in groups])
         offsets = np.abs(points[:, 2] - eyes)
         chosen, slots = _least(offsets, _cells(points, cells_from_ego, window.side), window.side)
         fresh = points.take(chosen, axis=0)

@@ -27,11 +27,15 @@ class Status:
     warnings: tuple[str, ...]
 
 
-def check_poses(frame: Frame) -> None:
+def check_frame(frame: Frame) -> None:
     poses = {"The vehicle's pose": frame.world_from_ego}
     for lidar in frame.lidars:
         poses[f"The vehicle's pose at the scan of '{lidar.name}'"] = lidar.world_from_ego
         poses[f"The mounting of '{lidar.name}'"] = lidar.ego_from_lidar
+        if lidar.points.shape[1:] != (3,):
+            raise InputError(
+                f"The points of '{lidar.name}' must have the shape (n, 3), not {lidar.points.shape}."
+            )
     for name, pose in poses.items():
         if not (np.abs(pose).max() < 1e9 and np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() < 1e-2):
             raise InputError(f"{name} in frame {frame.name} is no finite rigid transform. Check its source.")
@@ -59,7 +63,7 @@ class Watch:
         """Why a frame of the same sequence cannot join the map so far, if it cannot."""
         seconds = (frame.stamp_ns - self._stamp_ns) / 1e9
         if seconds < 0:
-            return f"time went back by {-seconds:.2f} s"
+            return f"time went back by {-seconds:.3g} s"
         if _is_lost(frame):
             return "the pose source is dead"
         moved, slack = frame.world_from_ego[:3, 3] - self._pose[:3, 3], _MAX_SPEED * seconds
@@ -73,6 +77,11 @@ class Watch:
         if (angle := np.arccos(np.clip(cosine, -1, 1))) > _MAX_TURN + _MAX_TURN_RATE * seconds:
             return f"the pose jumped by {np.degrees(angle):.0f} degrees"
         return None
+
+    def starts_again(self, frame: Frame) -> bool:
+        """Whether time went back and the vehicle is elsewhere, as when a bag loops."""
+        moved = np.linalg.norm(frame.world_from_ego[:3, 3] - self._pose[:3, 3])
+        return frame.stamp_ns < self._stamp_ns and bool(moved > self._config.pose_jump)
 
     def advance(self, frame: Frame, scans: tuple[Scan, ...], cameras_may_clear: bool) -> Status:
         now, timeout = frame.stamp_ns, self._config.timeout

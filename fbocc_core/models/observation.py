@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fbocc_core.errors import DamagedImage
 from fbocc_core.frame import Camera, Frame
 from fbocc_core.geometry.lens import Lens
 from fbocc_core.geometry.poses import relative, transform
@@ -26,7 +27,10 @@ class Photo:
 def decode_photos(frame: Frame, size: tuple[int, int], threads: Executor | None = None) -> tuple[Photo, ...]:
     def decode(camera: Camera) -> Photo:
         mount = relative(frame.world_from_ego, camera.world_from_ego) @ camera.ego_from_camera
-        return Photo(camera.name, mount, camera.lens.resized(*size), camera.image.rgb(*size))
+        try:
+            return Photo(camera.name, mount, camera.lens.resized(*size), camera.image.rgb(*size))
+        except DamagedImage as error:
+            raise DamagedImage(f"{camera.name}: {error}") from None
 
     return tuple(threads.map(decode, frame.cameras) if threads else map(decode, frame.cameras))
 

@@ -53,17 +53,13 @@ def time_pipeline(pipeline: Pipeline, frames: Iterable[Frame]) -> tuple[dict[str
     return {"frames": len(seconds["step"]), "peak_memory_mb": round(peak / 1e6), "stages": stages}, kept
 
 
-def time_run(pipeline: Pipeline, source: Source, frames: int) -> float | None:
-    """Milliseconds from one written file to the next, as in `fbocc run`. None with only one frame."""
+def time_run(pipeline: Pipeline, source: Source, frames: int) -> float:
+    """Milliseconds a frame, as in `fbocc run`, from the first file read to the last one written."""
     pipeline.reset()
-    written: list[float] = []
     with TemporaryDirectory() as folder, closing(runner.read_ahead(source)) as stream:
-        outputs: list[runner.Output] = [
-            partial(write_result, Path(folder)),
-            lambda *_: written.append(time.perf_counter()),
-        ]
-        runner.run(islice(stream, frames), pipeline, outputs)
-    return round(1000 * float(np.diff(written).mean()), 2) if len(written) > 1 else None
+        start = time.perf_counter()
+        tally = runner.run(islice(stream, frames), pipeline, [partial(write_result, Path(folder))])
+        return round(1000 * (time.perf_counter() - start) / tally.done, 2)
 
 
 def time_octomap(frames: Sequence[Placed], grid: Grid) -> dict[str, float]:

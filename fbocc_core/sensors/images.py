@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from fbocc_core.errors import InputError
+from fbocc_core.errors import DamagedImage, InputError
 from fbocc_core.sensors.headers import Message
 
 MAX_PIXELS = 64_000_000
@@ -110,7 +110,7 @@ class EncodedImage:
             flag = next((flag for factor, flag in _REDUCED if factor <= room), cv2.IMREAD_COLOR)
         pixels = cv2.imdecode(np.frombuffer(self.data, np.uint8), flag | cv2.IMREAD_IGNORE_ORIENTATION)
         if pixels is None:
-            raise InputError("An image is neither a whole JPEG nor a whole PNG.")
+            raise DamagedImage("An image is neither a whole JPEG nor a whole PNG.")
         return RawImage(pixels, self.encoding).rgb(width, height)
 
 

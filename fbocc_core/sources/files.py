@@ -39,6 +39,8 @@ def read_scan(path: Path, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndar
         raise InputError(f"{path} has {count:,} points, over the limit of {MAX_POINTS:,}.")
     rows = np.fromfile(path, "<f4").reshape(count, columns)
     valid = valid_returns(rows[:, 0], rows[:, 1], rows[:, 2])
+    if not valid.any():
+        raise InputError(f"{path} holds no returns.")
     rows = rows if valid.all() else rows[valid]
     return np.stack([rows[:, 0], rows[:, 1], rows[:, 2]], axis=1), rows[:, 3].copy(), valid
 
