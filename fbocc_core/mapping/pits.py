@@ -17,14 +17,12 @@ def mark_pits(bins: np.ndarray, anchors: np.ndarray, eye: float, limits: Limits,
             continue
         while a + 1 < len(anchors) and anchors[a + 1, BIN] < b:
             a += 1
-        if last < 0 or seen[last] == GROUND:
+        if (last < 0 or seen[last] == GROUND) and anchors[a, LOW] - z > roughness(limits):
             near_rim = expected(anchors, a, distance)[0]
-            if near_rim - z > roughness(limits) and _climbs_out(bins, b, near_rim, limits):
-                sunk = distance * (near_rim - z) / (eye - z)  # metres that the ray went beneath the rim
-                if sunk > limits.step:
-                    seen[last + 1 if last >= 0 else min(int((distance - sunk) / limits.cell), b - 1) : b] = (
-                        PIT
-                    )
+            sunk = distance * (near_rim - z) / (eye - z)  # metres that the ray went beneath the rim
+            if sunk > limits.step and _climbs_out(bins, b, near_rim, limits):
+                first = last + 1 if last >= 0 else min(int((distance - sunk) / limits.cell), b - 1)
+                seen[first:b] = PIT
         last = b
 
 
