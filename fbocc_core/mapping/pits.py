@@ -4,7 +4,7 @@ import numpy as np
 
 from fbocc_core.kernel import kernel
 from fbocc_core.mapping.anchors import BIN, HIGH, LOW, RANGE, Limits, expected, roughness
-from fbocc_core.mapping.profile import GROUND, PIT
+from fbocc_core.mapping.profile import GROUND, PIT, USUAL_GRADE
 
 
 @kernel
@@ -20,7 +20,8 @@ def mark_pits(bins: np.ndarray, anchors: np.ndarray, eye: float, limits: Limits,
         if (last < 0 or seen[last] == GROUND) and anchors[a, LOW] - z > roughness(limits):
             near_rim = expected(anchors, a, distance)[0]
             sunk = distance * (near_rim - z) / (eye - z)  # metres that the ray went beneath the rim
-            if sunk > limits.step and _climbs_out(bins, b, near_rim, limits):
+            drift = USUAL_GRADE * (distance - bins[last, RANGE]) if last >= 0 else 0.0
+            if sunk > limits.step and near_rim - z > drift and _climbs_out(bins, b, near_rim, limits):
                 first = last + 1 if last >= 0 else min(int((distance - sunk) / limits.cell), b - 1)
                 seen[first:b] = PIT
         last = b
