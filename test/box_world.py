@@ -91,9 +91,9 @@ def planar(frame: Frame, pose: np.ndarray | None = None) -> Frame:
     return replace(frame, world_from_ego=pose, lidars=lidars)
 
 
-def remounted(frame: Frame, roll: float, yaw: float = 0.0) -> Frame:
-    """The same returns, from a lidar whose own frame is turned."""
-    turn = from_euler((0, 0, 0), roll=roll, yaw=yaw)
+def upside_down(frame: Frame) -> Frame:
+    """The same returns, from a lidar whose own frame is turned over."""
+    turn = from_euler((0, 0, 0), roll=np.pi)
     points = (frame.lidars[0].points @ turn[:3, :3]).astype(np.float32)
     lidar = replace(frame.lidars[0], ego_from_lidar=frame.lidars[0].ego_from_lidar @ turn, points=points)
     return replace(frame, lidars=(lidar,))

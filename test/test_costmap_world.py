@@ -17,8 +17,8 @@ from box_world import (
     frame_of,
     occupied_points,
     ramp,
-    remounted,
     upright,
+    upside_down,
 )
 
 from fbocc_core.config import Config
@@ -315,12 +315,11 @@ def test_a_tilted_lidar_sees_the_same_world():
     assert blocked(result, (9.7, 10), (-0.2, 0.2)) and passable(result, (-12, 8), (-9, 9))
 
 
-@pytest.mark.parametrize("turn", [(np.pi, 0), (-np.pi / 2, -np.pi / 2)], ids=["upside down", "optical"])
-def test_the_way_that_a_lidars_axes_point_does_not_matter(turn):
+def test_a_lidar_may_hang_upside_down():
     pipeline, world = Pipeline(), [floor((-500, 6)), floor((9, 500))]  # a pool that returns no beam
     for number in range(14):
         people = [upright(4, 3, 0.4, 1.8)] if number < 3 else []
-        result = pipeline.step(remounted(frame_of(world + people, number), *turn))
+        result = pipeline.step(upside_down(frame_of(world + people, number)))
     assert never_passable(result, (6.3, 8.7), (-8, 8))
     assert passable(result, (-9, 5), (-5, 5)) and not blocked(result, (-9, 5.5))
 

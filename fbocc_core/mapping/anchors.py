@@ -29,6 +29,7 @@ class Limits(NamedTuple):
     step: float
     slope: float
     clearance: float
+    width: float
     cell: float
 
 

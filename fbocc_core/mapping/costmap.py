@@ -56,7 +56,7 @@ class CostLayer:
 
     def inherit(self, earlier: "CostLayer") -> None:
         """Take over the obstacles that a new map could not find again, as they stood around the vehicle."""
-        self._obstacles = Obstacles(earlier._obstacles.under_the_beams())
+        self._obstacles = Obstacles(earlier._obstacles.unseen())
 
     def look(
         self, scans: tuple[Scan, ...], views: tuple[View, ...], status: Status, levelled: np.ndarray
@@ -65,7 +65,7 @@ class CostLayer:
         vehicle, before, self._stamp_ns = self.config.vehicle, self._stamp_ns, status.stamp_ns
         seconds = 0.0 if before is None else (status.stamp_ns - before) / 1e9
         window = Window.around(status.world_from_ego, self._side, self.config.costmap.resolution)
-        limits = Limits(vehicle.step, vehicle.max_slope, vehicle.height, window.cell)
+        limits = Limits(vehicle.step, vehicle.max_slope, vehicle.height, vehicle.width, window.cell)
         seen = np.zeros(window.shape, np.uint8)
         surveys = [survey(scan, view, window, limits) for scan, view in zip(scans, views, strict=True)]
         for found in surveys:

@@ -7,7 +7,7 @@ from fbocc_core.kernel import apply, kernel
 from fbocc_core.mapping.anchors import Limits
 from fbocc_core.mapping.memory import PointMemory
 from fbocc_core.mapping.profile import TOUCHED
-from fbocc_core.mapping.sight import BENEATH, View, hanging, judge
+from fbocc_core.mapping.sight import View, hanging, out_of_view
 from fbocc_core.mapping.terrain import Survey
 from fbocc_core.mapping.window import Window
 
@@ -32,10 +32,10 @@ class Obstacles:
         self._since = np.zeros(0)  # when each point's cell first held a thin thing, or infinity
         self._bar_ranges = np.zeros(0)  # the range at which a standing thin thing was last hit, or NaN
 
-    def under_the_beams(self) -> np.ndarray:
-        """The points that are in the lidars' blind zone, in the last ego frame."""
+    def unseen(self) -> np.ndarray:
+        """The points that no lidar has in view, in the last ego frame."""
         points = self._memory.recall(self._pose)
-        return points[judge(points, self._views) == BENEATH]
+        return points[out_of_view(points, self._views)]
 
     def update(
         self,
@@ -72,7 +72,10 @@ class Obstacles:
             low = np.flatnonzero(keep & (above < limits.step / 2))
             keep[low] &= above[low] + found.steps_to(recalled[low], limits) > limits.step
         successors = np.where(cells >= 0, slots[cells], 0)
-        keep &= (cells >= 0) & (successors == 0)
+        replaced = np.flatnonzero(keep & (successors > 0))
+        # What passes by, or under, a thing that is out of view must not take its place and then leave.
+        keep[replaced] = out_of_view(recalled[replaced], views)
+        keep &= cells >= 0
 
         since = np.full(len(fresh) + 1, self._clock)
         since[successors] = np.minimum(self._since, self._clock)

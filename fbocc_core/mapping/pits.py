@@ -18,10 +18,12 @@ def mark_pits(bins: np.ndarray, anchors: np.ndarray, eye: float, limits: Limits,
         while a + 1 < len(anchors) and anchors[a + 1, BIN] < b:
             a += 1
         if (last < 0 or seen[last] == GROUND) and anchors[a, LOW] - z > roughness(limits):
-            near_rim = expected(anchors, a, distance)[0]
+            # In the blind zone, the ground may have stepped down. Between rings, it may have drifted.
+            near_rim, least = expected(anchors, a, distance)[0], limits.step
+            if last >= 0:
+                near_rim, least = min(near_rim, bins[last, LOW]), USUAL_GRADE * (distance - bins[last, RANGE])
             sunk = distance * (near_rim - z) / (eye - z)  # metres that the ray went beneath the rim
-            drift = USUAL_GRADE * (distance - bins[last, RANGE]) if last >= 0 else 0.0
-            if sunk > limits.step and near_rim - z > drift and _climbs_out(bins, b, near_rim, limits):
+            if sunk > limits.step and near_rim - z > least and _climbs_out(bins, b, near_rim, limits):
                 first = last + 1 if last >= 0 else min(int((distance - sunk) / limits.cell), b - 1)
                 seen[first:b] = PIT
         last = b

@@ -14,7 +14,6 @@ from fbocc_core.result import Scan
 
 SECTORS = 512
 _WIDEST_SPOKE = 5  # sectors between two columns of the sparsest lidar
-_WIDEST_SHADOW = 43  # sectors that a mast may hide: 30°
 _TRUSTED_REACH = np.float32(1.0)  # metres from an anchor within which a bearing needs no second opinion
 
 
@@ -42,7 +41,9 @@ def trace(scan: Scan, view: View, foot_from_ego: np.ndarray, count: int, limits:
     blind = _limit_blind_zone(verdicts)
     returned = np.bincount(places[places >= 0] // count, minlength=SECTORS) > 0
     verdicts = _close_spokes(verdicts, heights, returned)
-    np.maximum(verdicts[:, :blind], _faced(returned)[:, None] * np.uint8(NEAR), out=verdicts[:, :blind])
+    np.maximum(
+        verdicts[:, :blind], _watched(returned, blind, limits) * np.uint8(NEAR), out=verdicts[:, :blind]
+    )
     return Sectors(points, places, verdicts, heights, doubts, *anchors)
 
 
@@ -163,13 +164,17 @@ def _limit_blind_zone(verdicts: np.ndarray) -> int:
     return usual
 
 
-def _faced(returned: np.ndarray) -> np.ndarray:
-    """The sectors in a lidar's field of view. Into the others, a thing can walk unseen."""
-    found, sectors = np.flatnonzero(returned), np.arange(SECTORS)
-    if not len(found):
-        return returned
-    gaps = np.diff(found, append=found[0] + SECTORS)
-    return returned | (gaps[np.searchsorted(found, sectors) - 1] <= _WIDEST_SHADOW)
+def _watched(returned: np.ndarray, count: int, limits: Limits) -> np.ndarray:
+    """Which of the first bins are in a lidar's field of view. Into the others, a thing can walk unseen.
+
+    Half the vehicle's width is added, or a lidar on the bumper would lose the corners of its own lane.
+    """
+    sectors, found = np.arange(SECTORS), np.flatnonzero(returned)
+    around = np.r_[-np.inf, found - SECTORS, found, found + SECTORS, np.inf]
+    after = np.searchsorted(around, sectors)
+    angles = np.minimum(around[after] - sectors, sectors - around[after - 1])[:, None] * (2 * np.pi / SECTORS)
+    aside = np.sin(np.minimum(angles, np.pi / 2)) * np.arange(count) * limits.cell
+    return aside <= max(limits.width / 2, limits.cell)
 
 
 @kernel

@@ -21,6 +21,7 @@ COLUMNS, ROWS = 384, 512  # about 1 degree of azimuth, and 0.22 degrees of eleva
 _UNIT = 0.02  # metres per count in the range image
 _EMPTY = 65535
 _WIDEST_GAP = 20  # rows between two beams of the sparsest lidar
+_NEAREST = 1.0  # metres within which a lidar may give no return from a thing
 _RANGE_NOISE = 0.2  # metres
 _SURFACE_NOISE = 0.15  # metres
 
@@ -44,18 +45,12 @@ class Sight:
 
     def _view(self, scan: Scan) -> View:
         lidar_from_ego = np.eye(4, dtype=np.float32)
-        lidar_from_ego[:3] = _upright(scan.rotation).T @ np.c_[np.eye(3), -scan.origin]
+        axes = scan.rotation * (1, -1, -1) if scan.rotation[2, 2] < -0.5 else scan.rotation  # upside down
+        lidar_from_ego[:3] = axes.T @ np.c_[np.eye(3), -scan.origin]
         pixels, distances = _directions(scan.points, lidar_from_ego)
         ranges, top_row = _range_image(pixels, distances)
         top_row = self._top_rows[scan.name] = max(top_row, self._top_rows.get(scan.name, 0))
         return View(lidar_from_ego, ranges, top_row, float(scan.origin[2]), pixels)
-
-
-def _upright(axes: np.ndarray) -> np.ndarray:
-    """A lidar's axes, renamed so that z is up: it may hang upside down, or have a camera's frame."""
-    up = np.argmax(np.abs(axes[2]) * (1, 1, 1.1))  # one that is tilted by 45° keeps its own
-    sign = np.sign(axes[2, up])
-    return np.roll(axes, 2 - up, axis=1) * (1, sign, sign)
 
 
 def judge(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
@@ -64,6 +59,14 @@ def judge(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
     for view in views:
         _judge(points, view.lidar_from_ego, view.ranges, view.top_row, view.height, verdicts)
     return verdicts
+
+
+def out_of_view(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
+    """Which points (n, 3) are over or under the beams of every view."""
+    unseen = np.ones(len(points), bool)
+    for view in views:
+        _out_of_view(points, view.lidar_from_ego, view.ranges, view.top_row, unseen)
+    return unseen
 
 
 def hanging(points: np.ndarray, views: tuple[View, ...]) -> np.ndarray:
@@ -180,13 +183,23 @@ def _judge(
                 verdicts[i] = PIERCED
         elif under == np.inf:
             verdicts[i] = max(verdicts[i], BENEATH)
-        else:
+        elif distance > _NEAREST:
             # Ground too far off to return a beam is level with the last return, and stays.
             aloft = distance * _sine(row) - under * _sine(low) > 2 * _SURFACE_NOISE
             if under >= beyond or aloft:
                 over = _next_return(image, column, row, min(row + _WIDEST_GAP, ROWS - 1), 1)[1]
                 if over == np.inf or min(under, over) >= beyond:
                     verdicts[i] = max(verdicts[i], MISSED)
+
+
+@kernel
+def _out_of_view(
+    points: np.ndarray, lidar_from_ego: np.ndarray, image: np.ndarray, top_row: int, unseen: np.ndarray
+) -> None:
+    for i, pixel in enumerate(_directions(points, lidar_from_ego)[0]):
+        column, row = pixel // ROWS, pixel % ROWS
+        # One beam's returns may straddle two rows.
+        unseen[i] &= row > top_row or _next_return(image, column, min(row + 2, ROWS), 0, -1)[1] == np.inf
 
 
 @kernel

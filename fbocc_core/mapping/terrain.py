@@ -32,6 +32,8 @@ class Survey(NamedTuple):
 
 
 def survey(scan: Scan, view: View, window: Window, limits: Limits) -> Survey:
+    # A lidar cannot see the top of a step that is as high as itself. To a low 2D one, walls would be ground.
+    limits = limits._replace(step=min(limits.step, max(0.75 * float(scan.origin[2]), 0.02)))
     pose = window.window_from_ego
     eye = pose[:3, :3] @ scan.origin + pose[:3, 3]
     foot = np.array([eye[0], eye[1], eye[2] - scan.origin[2] * pose[2, 2]])  # the ground under the lidar
