@@ -194,11 +194,14 @@ def test_a_trench_is_not_passable_once_a_beam_falls_in(pipeline):
     assert never_passable(result, (12.3, 12.5), (-2, 2))
 
 
-@pytest.mark.parametrize(("height", "width"), [(0.6, 0.7), (1.8, 1.2)])
-def test_a_trench_whose_far_wall_a_beam_meets_stays_unknown_when_later_beams_pass_over(height, width):
-    pipeline, scanner = Pipeline(), replace(SPARSE, height=height)
+@pytest.mark.parametrize(("height", "width", "span"), [(0.6, 0.7, (5, 8.8)), (1.8, 1.2, (1, 6.5))])
+def test_a_trench_whose_far_wall_a_beam_meets_stays_unknown_when_later_beams_pass_over(height, width, span):
+    pipeline, scanner = (
+        Pipeline(load_config(overrides={"vehicle.front": 1.0})),
+        replace(SPARSE, height=height),
+    )
     world = [floor((-500, 10)), floor((10 + width, 500))]
-    result = drive(pipeline, world, [at(x) for x in np.arange(0, 8.5 if height < 1 else 6.5, 0.3)], scanner)
+    result = drive(pipeline, world, [at(x) for x in np.arange(*span, 0.2)], scanner)
     assert (cells(result, (10, 10 + width), (-1, 1)) != 0).any(axis=1).all()
     assert passable(result, (5, 8.5), (-1, 1))
 
@@ -301,7 +304,7 @@ def test_ground_that_a_forward_lidar_has_passed_is_forgotten():
     for seconds in (1, 2, 3, 4):
         result = pipeline.step(frame_of([floor()], 10 * seconds, at(8), scanner))
     assert passable(result, (7.2, 20), (-0.8, 0.8))
-    assert never_passable(result, (-9, 6.5), (-9, 9)) and never_passable(result, (-9, 8.4), (1.5, 9))
+    assert never_passable(result, (-9, 6.5), (-9, 9)) and never_passable(result, (-9, 8), (2.4, 9))
 
 
 def test_a_tilted_lidar_sees_the_same_world():
@@ -330,6 +333,21 @@ def test_a_person_who_crossed_before_a_low_lidar_leaves_no_wall():
         people = [upright(5.5, -2 + 0.2 * number, 0.4, 1.8)] if number < 20 else []
         result = pipeline.step(frame_of([floor(), *people], number, at(min(number, 22) / 20), scanner))
     assert not blocked(result)
+
+
+def test_a_person_who_brushes_past_a_box_in_the_blind_zone_does_not_take_it_along():
+    pipeline, world = Pipeline(), [floor(), upright(10.1, 3.1, 0.1, 0.4)]
+    drive(pipeline, world, [at(x / 2) for x in range(21)], SPARSE)
+    for number in range(21, 35):
+        people = [upright(10.1, 3.2, 0.4, 1.8)] if number < 24 else []
+        result = pipeline.step(frame_of(world + people, number, at(10), SPARSE))
+    assert blocked(result, (10, 10.1), (3, 3.1))
+
+
+def test_a_wall_blocks_a_2d_lidar_that_is_lower_than_the_step():
+    scanner = Scanner(1, (0, 0), height=0.15)
+    result = Pipeline().step(frame_of([floor(), Block((6.1, 7), (-9, 9), (0, 2))], scanner=scanner))
+    assert (cells(result, (6, 6.2), (-3, 3)) == 100).any(axis=1).all()
 
 
 def test_a_small_robot_on_a_fine_grid():

@@ -20,7 +20,7 @@ _NONE = np.zeros((0, 3), np.float32)
 
 
 class Obstacles:
-    """Remembers one return of each cell: the one most level with its lidar, which stays in view longest."""
+    """Remembers one blocking return of each cell, and beside it any older one that is out of view."""
 
     def __init__(self, inherited: np.ndarray = _NONE) -> None:
         """`inherited` points (n, 3) are in the ego frame of the first update."""
@@ -29,6 +29,7 @@ class Obstacles:
         self._views: tuple[View, ...] = ()  # the last that there were
         self._memory = PointMemory()
         self._clock = 0.0
+        self._hit_at = np.zeros(0)  # when each point was measured
         self._since = np.zeros(0)  # when each point's cell first held a thin thing, or infinity
         self._bar_ranges = np.zeros(0)  # the range at which a standing thin thing was last hit, or NaN
 
@@ -49,13 +50,11 @@ class Obstacles:
     ) -> np.ndarray:
         """Returns the blocked cells, bool [y, x]."""
         self._clock += seconds
-        groups = [self._inherited, *(found.obstacles for found in surveys)]
+        points = np.concatenate([self._inherited, *(found.obstacles for found in surveys)])
+        ranks = np.concatenate([self._inherited[:, 2], *(found.ranks for found in surveys)])
         self._inherited, self._pose, self._views = _NONE, levelled, views or self._views
-        points = np.concatenate(groups)
         cells_from_ego = window.window_from_ego / window.cell
-        eyes = np.repeat([0.0, *(view.height for view in views)], [len(group) for group in groups])
-        offsets = np.abs(points[:, 2] - eyes)
-        chosen, slots = _least(offsets, _cells(points, cells_from_ego, window.side), window.side)
+        chosen, slots = _least(ranks, _cells(points, cells_from_ego, window.side), window.side)
         fresh = points.take(chosen, axis=0)
 
         recalled = self._memory.recall(levelled)
@@ -70,11 +69,14 @@ class Obstacles:
             above = heights - found.ground.take(cells)
             keep &= ~(above > limits.clearance + limits.step / 2)
             low = np.flatnonzero(keep & (above < limits.step / 2))
-            keep[low] &= above[low] + found.steps_to(recalled[low], limits) > limits.step
+            excess = np.where(above[low] > limits.step / 4, above[low], 0)  # less is noise on a kerb's top
+            keep[low] &= excess + found.steps_to(recalled[low], limits) > limits.step
         successors = np.where(cells >= 0, slots[cells], 0)
         replaced = np.flatnonzero(keep & (successors > 0))
         # What passes by, or under, a thing that is out of view must not take its place and then leave.
-        keep[replaced] = out_of_view(recalled[replaced], views)
+        keep[replaced] = (self._clock - self._hit_at[replaced] > _STANDING) & out_of_view(
+            recalled[replaced], views
+        )
         keep &= cells >= 0
 
         since = np.full(len(fresh) + 1, self._clock)
@@ -82,6 +84,7 @@ class Obstacles:
         since = np.where(hanging(fresh, views), since[1:], np.inf)
         bar_ranges = np.where(self._clock - since >= _STANDING, np.hypot(fresh[:, 0], fresh[:, 1]), np.nan)
         self._memory.renew(keep, fresh, levelled)
+        self._hit_at = np.concatenate([self._hit_at[keep], np.full(len(fresh), self._clock)])
         self._since = np.concatenate([self._since[keep], since])
         self._bar_ranges = np.concatenate([self._bar_ranges[keep], bar_ranges])
 

@@ -19,7 +19,7 @@ def mark_pits(bins: np.ndarray, anchors: np.ndarray, eye: float, limits: Limits,
             a += 1
         if (last < 0 or seen[last] == GROUND) and anchors[a, LOW] - z > roughness(limits):
             # In the blind zone, the ground may have stepped down. Between rings, it may have drifted.
-            near_rim, least = expected(anchors, a, distance)[0], limits.step
+            near_rim, least = expected(anchors, a, distance)[0], 0.75 * limits.step
             if last >= 0:
                 near_rim, least = min(near_rim, bins[last, LOW]), USUAL_GRADE * (distance - bins[last, RANGE])
             sunk = distance * (near_rim - z) / (eye - z)  # metres that the ray went beneath the rim

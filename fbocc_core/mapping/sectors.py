@@ -167,14 +167,15 @@ def _limit_blind_zone(verdicts: np.ndarray) -> int:
 def _watched(returned: np.ndarray, count: int, limits: Limits) -> np.ndarray:
     """Which of the first bins are in a lidar's field of view. Into the others, a thing can walk unseen.
 
-    Half the vehicle's width is added, or a lidar on the bumper would lose the corners of its own lane.
+    Close by, half the vehicle's width is added, or a lidar on the bumper would lose its lane's corners.
     """
     sectors, found = np.arange(SECTORS), np.flatnonzero(returned)
     around = np.r_[-np.inf, found - SECTORS, found, found + SECTORS, np.inf]
     after = np.searchsorted(around, sectors)
-    angles = np.minimum(around[after] - sectors, sectors - around[after - 1])[:, None] * (2 * np.pi / SECTORS)
-    aside = np.sin(np.minimum(angles, np.pi / 2)) * np.arange(count) * limits.cell
-    return aside <= max(limits.width / 2, limits.cell)
+    outside = np.minimum(around[after] - sectors, sectors - around[after - 1])[:, None]
+    sines = np.sin(np.minimum(outside * (2 * np.pi / SECTORS), np.pi / 2))
+    reach = np.where(outside <= _WIDEST_SPOKE, np.inf, limits.width / np.maximum(2 * sines, 1))
+    return np.arange(count) * limits.cell <= reach
 
 
 @kernel

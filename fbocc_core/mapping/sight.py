@@ -21,7 +21,6 @@ COLUMNS, ROWS = 384, 512  # about 1 degree of azimuth, and 0.22 degrees of eleva
 _UNIT = 0.02  # metres per count in the range image
 _EMPTY = 65535
 _WIDEST_GAP = 20  # rows between two beams of the sparsest lidar
-_NEAREST = 1.0  # metres within which a lidar may give no return from a thing
 _RANGE_NOISE = 0.2  # metres
 _SURFACE_NOISE = 0.15  # metres
 
@@ -183,7 +182,7 @@ def _judge(
                 verdicts[i] = PIERCED
         elif under == np.inf:
             verdicts[i] = max(verdicts[i], BENEATH)
-        elif distance > _NEAREST:
+        else:
             # Ground too far off to return a beam is level with the last return, and stays.
             aloft = distance * _sine(row) - under * _sine(low) > 2 * _SURFACE_NOISE
             if under >= beyond or aloft:

@@ -15,6 +15,7 @@ from fbocc_core.mapping.sight import View
 from fbocc_core.mapping.window import Window
 from fbocc_core.result import Scan
 
+_CLOSE = 1.2  # metres from a lidar, a little over the least range of any
 _STRIP = 64  # cells whose slope is checked at once
 _SLOPE_SPAN = 0.6  # metres on each side of a cell over which its slope is measured
 
@@ -23,6 +24,7 @@ class Survey(NamedTuple):
     seen: np.ndarray  # uint8 [y, x]: profile's verdicts
     ground: np.ndarray  # float32 [y, x]: its height in the window's frame, or NaN
     obstacles: np.ndarray  # float32 (n, 3), ego frame: the returns that the vehicle would hit
+    ranks: np.ndarray  # float32 (n,): a cell is best remembered by its return of lowest rank
     sectors: Sectors
     foot_from_ego: np.ndarray
 
@@ -44,7 +46,8 @@ def survey(scan: Scan, view: View, window: Window, limits: Limits) -> Survey:
     seen, ground = _to_cells(sectors.verdicts, sectors.heights, foot, window.side, limits.cell)
     blocking = _sort_points(sectors, foot, limits, seen, ground)
     _mark_steep(seen, ground, limits)
-    return Survey(seen, ground, scan.points.take(blocking, axis=0), sectors, foot_from_ego)
+    ranks = _ranks(sectors.points, blocking, float(scan.origin[2]))
+    return Survey(seen, ground, scan.points.take(blocking, axis=0), ranks, sectors, foot_from_ego)
 
 
 @kernel
@@ -93,6 +96,19 @@ def _sort_points(
             row, column = int(y), int(x)
             seen[row, column], ground[row, column] = TOUCHED, flat_heights[place] + foot[2]
     return blocking[:count]
+
+
+@kernel
+def _ranks(level: np.ndarray, blocking: np.ndarray, eye: float) -> np.ndarray:
+    """A return that is level with the lidar stays in view longest, so it is cleared once its thing has left.
+
+    But a thing inside the least range gives no return either. So close by, the highest is safer.
+    """
+    ranks = np.empty(len(blocking), np.float32)
+    for n, i in enumerate(blocking):
+        close = level[0, i] ** 2 + level[1, i] ** 2 < _CLOSE**2
+        ranks[n] = -level[2, i] if close else abs(level[2, i] - eye)
+    return ranks
 
 
 @inlined
