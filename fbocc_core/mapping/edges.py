@@ -9,11 +9,11 @@ import numpy as np
 
 from fbocc_core.kernel import kernel
 from fbocc_core.mapping.anchors import LOW, RANGE, RISE, Limits, roughness
-from fbocc_core.mapping.profile import USUAL_GRADE
 from fbocc_core.mapping.sectors import SECTORS, Sectors
 from fbocc_core.mapping.sight import turn_of
 
 _ALONG, _ACROSS = 1.0, 2.0  # metres around a place in which steps may be parts of its edge
+_LEVEL = 0.03  # the most that a platform's top rises by, to drain
 
 
 @kernel
@@ -47,4 +47,4 @@ def _goes_on_rising(anchors: np.ndarray, a: int) -> bool:
     ahead = a
     while ahead + 1 < len(anchors) and anchors[ahead, RANGE] - anchors[a, RANGE] < _ALONG / 2:
         ahead += 1
-    return anchors[ahead, LOW] - anchors[a, LOW] > USUAL_GRADE * (anchors[ahead, RANGE] - anchors[a, RANGE])
+    return anchors[ahead, LOW] - anchors[a, LOW] > _LEVEL * (anchors[ahead, RANGE] - anchors[a, RANGE])
