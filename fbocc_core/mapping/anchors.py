@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fbocc_core.kernel import kernel
+from fbocc_core.kernel import inlined, kernel
 
 # A bin's fields: its lowest return's range, height and range-image row, and the top of what stands on it.
 RANGE, LOW, ROW, HIGH = 0, 1, 2, 3
@@ -43,6 +43,15 @@ def expected(anchors: np.ndarray, a: int, distance: float) -> tuple[float, float
     """The band that the ground is expected in beyond an anchor: it keeps its slope or levels off."""
     run, slope, z = distance - anchors[a, RANGE], anchors[a, SLOPE], anchors[a, LOW]
     return z + min(slope, 0) * run, z + max(slope, 0) * min(run, TRUST * anchors[a, SPAN])
+
+
+@inlined
+def climb_after(anchors: np.ndarray, a: int, length: float) -> tuple[float, float]:
+    """The rise and run from an anchor to the first that is `length` beyond it, or else to the last."""
+    ahead = a
+    while ahead + 1 < len(anchors) and anchors[ahead, RANGE] - anchors[a, RANGE] < length:
+        ahead += 1
+    return anchors[ahead, LOW] - anchors[a, LOW], anchors[ahead, RANGE] - anchors[a, RANGE]
 
 
 @kernel

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from fbocc_core.kernel import kernel
-from fbocc_core.mapping.anchors import LOW, RANGE, RISE, Limits, roughness
+from fbocc_core.mapping.anchors import RANGE, RISE, Limits, climb_after, roughness
 from fbocc_core.mapping.sectors import SECTORS, Sectors
 from fbocc_core.mapping.sight import turn_of
 
@@ -34,17 +34,10 @@ def _stepped_up(anchors: np.ndarray, distance: float, limits: Limits) -> float:
     total = 0.0
     for a in range(1, len(anchors)):
         if anchors[a, RANGE] > distance + _ALONG:
-            return 0.0 if _goes_on_rising(anchors, a) else total
+            rise, run = climb_after(anchors, a, _ALONG / 2)
+            return 0.0 if rise > _LEVEL * run else total  # a hill goes on rising
         # A rise of over a step was checked to be a hill's, but weakly if its foot is in the blind zone.
         sudden = roughness(limits) / 2 < abs(anchors[a, RISE]) and (a == 1 or anchors[a, RISE] <= limits.step)
         if sudden and anchors[a, RANGE] > distance - _ALONG:
             total += anchors[a, RISE]
     return total
-
-
-@kernel
-def _goes_on_rising(anchors: np.ndarray, a: int) -> bool:
-    ahead = a
-    while ahead + 1 < len(anchors) and anchors[ahead, RANGE] - anchors[a, RANGE] < _ALONG / 2:
-        ahead += 1
-    return anchors[ahead, LOW] - anchors[a, LOW] > _LEVEL * (anchors[ahead, RANGE] - anchors[a, RANGE])

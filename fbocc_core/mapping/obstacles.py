@@ -72,12 +72,10 @@ class Obstacles:
             excess = np.where(above[low] > limits.step / 4, above[low], 0)  # less is noise on a kerb's top
             keep[low] &= excess + found.steps_to(recalled[low], limits) > limits.step
         successors = np.where(cells >= 0, slots[cells], 0)
-        replaced = np.flatnonzero(keep & (successors > 0))
         # What passes by, or under, a thing that is out of view must not take its place and then leave.
-        keep[replaced] = (self._clock - self._hit_at[replaced] > _STANDING) & out_of_view(
-            recalled[replaced], views
-        )
-        keep &= cells >= 0
+        older = np.flatnonzero(keep & (successors > 0) & (self._clock - self._hit_at > _STANDING))
+        keep &= (cells >= 0) & (successors == 0)
+        keep[older] = out_of_view(recalled[older], views)
 
         since = np.full(len(fresh) + 1, self._clock)
         since[successors] = np.minimum(self._since, self._clock)

@@ -16,6 +16,7 @@ from fbocc_core.mapping.anchors import (
     SPAN,
     TRUST,
     Limits,
+    climb_after,
     is_foot,
 )
 
@@ -55,10 +56,8 @@ def fill_heights(anchors: np.ndarray, limits: Limits, heights: np.ndarray, doubt
 @inlined
 def _fall(anchors: np.ndarray, a: int) -> float:
     """How far the ground fell just before an anchor, beyond what the slope after it accounts for."""
-    ahead = a
-    while ahead + 1 < len(anchors) and anchors[ahead, RANGE] - anchors[a, RANGE] < BASELINE:
-        ahead += 1
-    slope = (anchors[ahead, LOW] - anchors[a, LOW]) / max(anchors[ahead, RANGE] - anchors[a, RANGE], 0.5)
+    rise, run = climb_after(anchors, a, BASELINE)
+    slope = rise / max(run, 0.5)
     return -anchors[a, RISE] + min(slope, 0) * (anchors[a, RANGE] - anchors[a - 1, RANGE])
 
 
